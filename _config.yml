@@ -1,0 +1,57 @@
+title: Why Small Networks Stop Learning
+author: The ntkbook contributors
+copyright: "2027"
+only_build_toc_files: true
+exclude_patterns: [".*", "_build", "dist", "**/.ipynb_checkpoints"]
+bibtex_bibfiles: [book/references.bib]
+
+# The one place for the book's address on GitHub. While it is empty, the site has no Colab,
+# Binder or repository links.
+repository:
+  url: ""
+
+execute:
+  timeout: 900
+  stderr_output: warn  # which the strict build turns into a failure
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+
+latex:
+  latex_engine: xelatex
+  latex_documents:
+    targetname: ntkbook.tex
+
+sphinx:
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx_exercise
+    - sphinx_proof
+    - sphinx-mathjax-offline
+  local_extensions:
+    findings: extensions
+    publishing: extensions
+  recursive_update: true
+  config:
+    nb_execution_mode: inline  # lets prose quote computed values with {eval}
+    nb_execution_raise_on_error: true
+    nb_eval_name_regex: ".+"
+    nb_merge_streams: true
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    bibtex_reference_style: author_year
+    bibtex_default_style: plain
+    math_numfig: true
+    numfig_secnum_depth: 1
+    math_eqref_format: "({number})"
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_theme_options:
+      navbar_persistent: []  # or there are two search boxes, and the phone menu stays shut
+    latex_additional_files: [extensions/bbm.sty]
+    latex_elements:
+      papersize: a4paper
+      pointsize: 10pt
+      extraclassoptions: openany
+      fvset: '\fvset{fontsize=\footnotesize}'

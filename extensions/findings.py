@@ -1,0 +1,123 @@
+"""Findings are written once, beside the cell that shows them, and gathered into tables.
+
+`{claim}` is a row of the front page's `{claims}` table and is not shown in its chapter.
+`{difference}` is a box in its chapter, and its first paragraph is a row of `{differences}`.
+"""
+
+from typing import Any, ClassVar
+
+from docutils import nodes
+from docutils.parsers.rst import directives
+from sphinx.addnodes import pending_xref, tabular_col_spec
+from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
+from sphinx.transforms.post_transforms import SphinxPostTransform
+from sphinx.util.docutils import SphinxDirective
+
+VERDICTS = ("reproduced", "partly reproduced", "not observed", "needs repair", "background")
+COLUMNS = {  # heading: share of the width
+    "claims": {"Item": 16, "The paper": 29, "This book": 40, "Verdict": 15},
+    "differences": {"Where": 28, "What differs": 72},
+}
+
+
+class table_placeholder(nodes.General, nodes.Element):
+    """Stands for a table until every chapter has been read."""
+
+
+def _rows(env: BuildEnvironment) -> dict[str, list[tuple[str, str, list[nodes.paragraph]]]]:
+    """Map each page to its rows: the table, the paper, and the cells."""
+    return env.__dict__.setdefault("finding_rows", {})
+
+
+class Finding(SphinxDirective):
+    required_arguments, final_argument_whitespace, has_content = 1, True, True
+
+    def paragraph(self, text: str) -> nodes.paragraph:
+        return nodes.paragraph("", "", *self.state.inline_text(text, self.lineno)[0])
+
+    def record(self, table: str, cells: list[nodes.paragraph]) -> nodes.container:
+        """Store a row that links back here, and return the link's target."""
+        page, title = self.env.docname, self.arguments[0]
+        label = nodes.make_id(f"{self.name}-{page.rpartition('/')[2]}-{title}")
+        labels = self.env.get_domain("std").data["anonlabels"]
+        labels[label] = page, label
+        link = pending_xref(refdomain="std", reftype="ref", reftarget=label, refexplicit=True)
+        link += nodes.inline("", title)
+        row = table, self.options.get("of", ""), [nodes.paragraph("", "", link), *cells]
+        _rows(self.env).setdefault(page, []).append(row)
+        return nodes.container("", nodes.target("", "", ids=[label]))
+
+
+class Claim(Finding):
+    option_spec: ClassVar = {
+        "of": directives.unchanged_required,
+        "paper": directives.unchanged_required,
+        "verdict": lambda text: directives.choice(text, VERDICTS),
+    }
+
+    def run(self) -> list[nodes.Node]:
+        texts = self.options["paper"], "\n".join(self.content), self.options["verdict"]
+        return [self.record("claims", [self.paragraph(text) for text in texts])]
+
+
+class Difference(Finding):
+    def run(self) -> list[nodes.Node]:
+        box = nodes.admonition(classes=["difference"])
+        box += nodes.title("", f"Differs from the paper: {self.arguments[0]}")
+        self.state.nested_parse(self.content, self.content_offset, box)
+        return [self.record("differences", [next(box.findall(nodes.paragraph)).deepcopy()]), box]
+
+
+class Table(SphinxDirective):
+    optional_arguments, final_argument_whitespace = 1, True
+
+    def run(self) -> list[nodes.Node]:
+        return [table_placeholder(table=self.name, paper="".join(self.arguments))]
+
+
+class FillTables(SphinxPostTransform):
+    default_priority = 2  # before links and cell outputs are resolved
+
+    def run(self, **_: Any) -> None:
+        for place in list(self.document.findall(table_placeholder)):
+            rows = [
+                [cell.deepcopy() for cell in cells]
+                for page in self.env.collect_relations()  # in reading order
+                for table, paper, cells in _rows(self.env).get(page, [])
+                if (table, paper) == (place["table"], place["paper"])
+            ]
+            place.replace_self(_table(COLUMNS[place["table"]], rows))
+
+
+def _table(columns: dict[str, int], rows: list[list[nodes.paragraph]]) -> list[nodes.Node]:
+    def row(cells: list[nodes.paragraph]) -> nodes.row:
+        return nodes.row("", *(nodes.entry("", cell) for cell in cells))
+
+    group = nodes.tgroup("", *(nodes.colspec(colwidth=w) for w in columns.values()))
+    group["cols"] = len(columns)
+    group += nodes.thead("", row([nodes.paragraph("", heading) for heading in columns]))
+    group += nodes.tbody("", *map(row, rows))
+    for_print = "".join(rf">{{\raggedright\arraybackslash}}\X{{{w}}}{{100}}" for w in columns.values())
+    table = nodes.table("", group, classes=["findings", "longtable", "colwidths-given"])
+    return [tabular_col_spec(spec=for_print), table]
+
+
+def _forget(_: Sphinx, env: BuildEnvironment, page: str) -> None:
+    _rows(env).pop(page, None)
+
+
+def _merge(_: Sphinx, env: BuildEnvironment, pages: set[str], other: BuildEnvironment) -> None:
+    _rows(env).update({page: rows for page, rows in _rows(other).items() if page in pages})
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    app.add_directive("claim", Claim)
+    app.add_directive("difference", Difference)
+    for name in COLUMNS:
+        app.add_directive(name, Table)
+    app.add_post_transform(FillTables)
+    app.connect("env-purge-doc", _forget)
+    app.connect("env-merge-info", _merge)
+    app.connect("env-updated", lambda _, env: env.found_docs)  # any page may hold a stale table
+    return {"parallel_read_safe": True}

@@ -1,0 +1,197 @@
+"""The compiled inner loop of gradient descent, for any n, d and m.
+
+The weights lie in panels of LANES neurons, W[panel, feature, lane], padded with neurons whose
+output weight is 0. The rows of X go through in tiles, so a tile's pre-activations Z are still in
+the cache when the gradient needs their signs. X is padded with zero rows to a multiple of four.
+"""
+
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ._simd import LANES, add, load, muladd, spread, store, total, where_positive, zeros
+from .inputs import Array, check_memory
+from .network import Network, row_blocks
+
+_CACHED_WEIGHTS = 32_768  # how many weights stay in the level-2 cache while a tile passes
+_THREADED_WORK = 4_000_000  # multiply-adds in a step that repay waking a thread
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+_inlined = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+
+
+class Shard(NamedTuple):
+    """Some rows of the data, and the buffers of the thread that works on them."""
+
+    X: Array
+    y: Array
+    W: Array
+    a: Array  # a_r / √m
+    rate: Array  # −η a_r / √m
+    Z: Array  # one tile's pre-activations, Z[panel, row, lane]
+    v: Array  # one tile's errors
+    G: Array  # where the step is added: W itself if one tile holds all the data
+    small_d: tuple[int, ...]  # d entries if d ≤ 4: the compiler knows the length and unrolls
+
+
+@_inlined
+def _forward(shard: Shard, first: int, rows: int, panels: range) -> None:
+    """Fill Z for these rows and panels, and add the panels' outputs to v."""
+    X, W, Z, v = shard.X, shard.W, shard.Z, shard.v
+    d = len(shard.small_d) or W.shape[1]
+    for i in range(0, rows, 4):
+        x = (first + i) * d
+        f0 = f1 = f2 = f3 = zeros()
+        for p in panels:
+            z0 = z1 = z2 = z3 = zeros()
+            for j in range(d):
+                w = load(W, (p * d + j) * LANES)
+                z0 = muladd(spread(X, x + j), w, z0)
+                z1 = muladd(spread(X, x + d + j), w, z1)
+                z2 = muladd(spread(X, x + 2 * d + j), w, z2)
+                z3 = muladd(spread(X, x + 3 * d + j), w, z3)
+            at, a = (p * len(v) + i) * LANES, load(shard.a, p * LANES)
+            store(Z, at, z0)
+            store(Z, at + LANES, z1)
+            store(Z, at + 2 * LANES, z2)
+            store(Z, at + 3 * LANES, z3)
+            f0 = muladd(where_positive(z0, z0), a, f0)
+            f1 = muladd(where_positive(z1, z1), a, f1)
+            f2 = muladd(where_positive(z2, z2), a, f2)
+            f3 = muladd(where_positive(z3, z3), a, f3)
+        v[i] += total(f0)
+        v[i + 1] += total(f1)
+        v[i + 2] += total(f2)
+        v[i + 3] += total(f3)
+
+
+@_inlined
+def _backward(shard: Shard, first: int, rows: int, p: int, j: int, count: int) -> None:
+    """Add rate_r Σ_i v_i 1{z_ir > 0} x_i to G, for panel p and `count` ≤ 4 features from j."""
+    X, Z, v, G = shard.X, shard.Z, shard.v, shard.G
+    d = len(shard.small_d) or G.shape[1]
+    g0 = g1 = g2 = g3 = zeros()
+    for i in range(rows):
+        x = (first + i) * d + j
+        gated = where_positive(load(Z, (p * len(v) + i) * LANES), spread(v, i))
+        g0 = muladd(spread(X, x), gated, g0)
+        if count > 1:
+            g1 = muladd(spread(X, x + 1), gated, g1)
+        if count > 2:
+            g2 = muladd(spread(X, x + 2), gated, g2)
+        if count > 3:
+            g3 = muladd(spread(X, x + 3), gated, g3)
+    at, rate = (p * d + j) * LANES, load(shard.rate, p * LANES)
+    store(G, at, muladd(g0, rate, load(G, at)))
+    if count > 1:
+        store(G, at + LANES, muladd(g1, rate, load(G, at + LANES)))
+    if count > 2:
+        store(G, at + 2 * LANES, muladd(g2, rate, load(G, at + 2 * LANES)))
+    if count > 3:
+        store(G, at + 3 * LANES, muladd(g3, rate, load(G, at + 3 * LANES)))
+
+
+@_compiled
+def _apply(W: Array, G: Array) -> None:
+    """Add G to W and clear it."""
+    for at in range(0, W.size, LANES):
+        store(W, at, add(load(W, at), load(G, at)))
+        store(G, at, zeros())
+
+
+@_compiled
+def _descend(shard: Shard, count: int, limit: float, alone: bool) -> tuple[float, int]:
+    """Do `Descent.advance` on one shard. Unless it is `alone`, the step is left in G."""
+    y, v, W = shard.y, shard.v, shard.W
+    d = len(shard.small_d) or W.shape[1]
+    group = max(1, _CACHED_WEIGHTS // (d * LANES))
+    at_start = 0.0
+    for k in range(max(count, 1)):
+        squared = 0.0
+        for first in range(0, len(y), len(v)):
+            rows = min(len(v), len(y) - first)
+            for i in range(rows):
+                v[i] = -y[first + i]
+            for p in range(0, len(W), group):
+                _forward(shard, first, rows, range(p, min(p + group, len(W))))
+            for i in range(0, rows, 4):
+                squared += (v[i] ** 2 + v[i + 1] ** 2) + (v[i + 2] ** 2 + v[i + 3] ** 2)
+            for p in range(len(W) if count else 0):
+                for j in range(0, d - 3, 4):
+                    _backward(shard, first, rows, p, j, 4)
+                if d % 4:
+                    _backward(shard, first, rows, p, d - d % 4, d % 4)
+        if alone and len(y) > len(v):
+            _apply(W, shard.G)
+        if k == 0:
+            at_start = squared
+        if not squared <= limit:
+            return at_start, k
+    return at_start, count
+
+
+class Descent:
+    """The state of one run, laid out for the compiled loop.
+
+    A large table is cut into shards for `pool`'s threads. The cut depends on the shape alone, so
+    the number of threads does not change the result. `stride` is how many steps to take between
+    chances to show progress or see Ctrl-C.
+    """
+
+    def __init__(self, net: Network, X: Array, y: Array, lr: float, pool: Executor | None) -> None:
+        (n, d), width = X.shape, _round_up(net.m, LANES)
+        work = n * width * (d + 2)
+        shards = 1 if work < _THREADED_WORK or n < 32 else 2 if n < 4096 else 8
+        share = _round_up(-(-n // shards), 4)
+        tile = min(share, 128 if width >= 256 and d > 4 else 32)
+        floats = n * d + width * (3 * d + shards * (d + tile))
+        check_memory(floats, "Training", "Use fewer rows or neurons")
+
+        self.stride = 1 if shards > 1 else max(1, 10**9 // (work + 1000))
+        self._m, self._map = net.m, pool.map if pool else map
+        self._W = W = _aligned((width // LANES, d, LANES))
+        W[...] = _padded(net.W.T, width).reshape(-1, LANES, d).swapaxes(1, 2)
+        a = _padded(net.output_weights, width)
+        self._shards = []
+        for rows in row_blocks(n, share):
+            count = _round_up(len(y[rows]), 4)
+            Z, v = _aligned((len(W), tile, LANES)), np.zeros(tile)
+            G = W if n <= tile else _aligned(W.shape)
+            data = _padded(X[rows], count), _padded(y[rows], count)
+            self._shards.append(Shard(*data, W, a, -lr * a, Z, v, G, (0,) * d if d <= 4 else ()))
+
+    def weights(self) -> Array:
+        """Return the current d × m weights."""
+        return self._W.swapaxes(0, 1).reshape(self._W.shape[1], -1)[:, : self._m]
+
+    def advance(self, count: int, limit: float) -> tuple[float, int]:
+        """Take `count` ≤ `stride` steps, stopping if ‖v‖² passes `limit`.
+
+        Return ‖v‖² before the first step, and the number of steps that began within the limit.
+        """
+        if len(self._shards) == 1:
+            return _descend(self._shards[0], count, limit, True)
+        squared = sum(self._map(lambda s: _descend(s, count, limit, False)[0], self._shards))
+        for shard in self._shards:
+            _apply(self._W, shard.G)
+        return squared, count if squared <= limit else 0
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
+
+
+def _padded(values: Array, length: int) -> Array:
+    result = np.zeros((length, *values.shape[1:]))
+    result[: len(values)] = values
+    return result
+
+
+def _aligned(shape: tuple[int, ...]) -> Array:
+    """Return zeros that start on a cache line; a vector that straddles two costs double."""
+    size = int(np.prod(shape))
+    buffer = np.zeros(size + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + size].reshape(shape)

@@ -1,0 +1,128 @@
+"""A proof, from one snapshot, that no activation will flip again."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from .floor import Split, decompose
+from .inputs import Array, as_data, as_positive
+from .linalg import EPS, block_rows, compress
+from .network import Network, check_network, row_blocks, row_products
+from .training import stable_lr
+
+Obstacle = Literal["step", "flip", "margin", "round-off", "size"]
+
+_SLACK = 1e-8  # the share of each margin left for the trainer's own rounding
+_EXACT_ENTRIES = 2_000_000  # the largest Jacobian whose rank is confirmed in integers
+_REASONS: dict[Obstacle | None, str] = {
+    None: "No activation can flip again, so the error converges to the floor.",
+    "step": "The step is at or past the stability limit 2/λ_max. Use a smaller lr.",
+    "flip": "Training is heading across a kink, so an activation will flip. Train on.",
+    "margin": "An activation is too near its kink to rule out a flip on the way. Train on.",
+    "round-off": "An eigenvalue or a margin is so small that round-off could decide the answer.",
+    "size": "The Jacobian is rank-deficient and too large to confirm its rank exactly.",
+}
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The answer of `certify_floor`.
+
+    Attributes:
+        certified: Whether it is proved that ‖v_k‖ converges to `floor`.
+        floor: The floor of the current activation pattern, certified or not.
+        obstacle: None, or "step", "flip", "margin", "round-off" or "size".
+        reason: The same in a sentence.
+    """
+
+    certified: bool
+    floor: float
+    obstacle: Obstacle | None
+    reason: str
+
+
+def certify_floor(net: Network, X: Any, y: Any, *, lr: float | None = None) -> Certificate:
+    """Try to prove that descent from `net` with step `lr` keeps its activations for ever.
+
+    The final error is then the floor. `lr` has the same default as in `train`. The test is
+    sufficient, not necessary, and it declines whenever round-off could decide it.
+
+    >>> proof = certify_floor(Network([[1.0]], [1.0]), [1.0, -1.0], [3.0, 0.5], lr=0.1)
+    >>> proof.certified, proof.floor
+    (True, 0.5)
+    """
+    check_network(net)
+    X, y = as_data(X, y, d=net.d)
+    lr = stable_lr(net, X) if lr is None else as_positive(lr, "lr")
+    return certify_split(net, X, y, lr, decompose(net, X, y))
+
+
+def certify_split(
+    net: Network, X: Array, y: Array, lr: float, split: Split, *, flip_seen: bool = False
+) -> Certificate:
+    """Do `certify_floor` on checked data whose exact split is already known."""
+    obstacle: Obstacle | None = "step"
+    if lr * split.eigenvalues[0] <= 2 - 1e-6:
+        obstacle = "flip" if flip_seen else _obstacle(net, X, y, lr, split)
+    return Certificate(obstacle is None, split.floor, obstacle, _REASONS[obstacle])
+
+
+def _obstacle(net: Network, X: Array, y: Array, lr: float, split: Split) -> Obstacle | None:
+    (n, d), rank = X.shape, split.rank
+    blocks = row_blocks(n, block_rows(net.W.size))
+    R = compress(np.column_stack([net.jacobian(X[b]), net(X[b]) - y[b]]) for b in blocks)
+    U, sigma, Vt = np.linalg.svd(R[:, :-1], full_matrices=False)
+    rounding = 8 * EPS * np.sqrt(n + net.W.size)
+    if rank and sigma[rank - 1] <= np.sqrt(rounding) * sigma[0]:
+        return "round-off"
+
+    # Mode j moves the weights by −(1 − μ_j^t)·moves[j], and 0 ≤ 1 − μ_j^t ≤ reach[j].
+    sigma = sigma[:rank]
+    moves = ((R[:, -1] @ U[:, :rank] / sigma)[:, None] * Vt[:rank]).reshape(rank, d, net.m)
+    reach = np.maximum(1, lr * sigma**2)
+    doubt = _SLACK * np.linalg.norm(moves)
+    if rank:  # the sensitivity of least squares to errors in J and in v
+        size = np.linalg.norm(X) * np.linalg.norm(net.W * net.output_weights) + np.linalg.norm(y)
+        doubt += rounding * (sigma[0] * split.error / sigma[-1] ** 2 + size / sigma[-1])
+    pattern = net.pattern(X)
+    moving = pattern.any(axis=0) & (net.a != 0)
+
+    found: set[Obstacle] = set()
+    farthest = (moves * reach[:, None, None]).transpose(1, 2, 0).reshape(d, -1)
+    limit = net.W - moves.sum(axis=0)
+    for rows in row_blocks(n, max(1, 2**18 // (net.m * max(rank, 1)))):
+        x, side = X[rows], np.where(pattern[rows], 1.0, -1.0)
+        slack = _SLACK * np.abs(x) @ np.abs(net.W)
+        slack += np.outer(np.linalg.norm(x, axis=1), doubt * moving)
+        if (side * (x @ limit) < -slack).any():
+            return "flip"
+        if "margin" not in found:
+            towards = side[:, :, None] * (x @ farthest).reshape(len(x), net.m, rank)
+            left = side * (x @ net.W) - moving * np.maximum(towards, 0).sum(axis=2)
+            if (left < slack).any():
+                found.add("margin" if (left < -slack).any() else "round-off")
+    if found:
+        return min(found)
+    return _check_rank(X, pattern[:, moving], rank)
+
+
+def _check_rank(X: Array, pattern: np.ndarray, rank: int) -> Obstacle | None:
+    """Confirm that the eigenvalues taken for zero are zero: a tiny one moves the weights far."""
+    used = pattern.any(axis=1)
+    if not used.any():
+        return None
+    X, first = np.unique(X[used], axis=0, return_index=True)
+    X, pattern = X[:, X.any(axis=0)], np.unique(pattern[used][first], axis=1)
+    n, p = len(X), X.shape[1] * pattern.shape[1]
+    if rank == min(n, p):
+        return None
+    if n * p > _EXACT_ENTRIES:
+        return "size"
+    from flint import fmpz_mat
+
+    mantissa, exponent = np.frexp(X)  # a float is an integer times a power of two
+    shift = exponent - exponent.min(axis=0)
+    integers = (mantissa * 2**53).astype(np.int64).astype(object) << shift.astype(object)
+    exact = fmpz_mat(row_products(integers, pattern.astype(int).astype(object)).tolist()).rank()
+    return None if exact == rank else "round-off"

@@ -1,0 +1,27 @@
+"""The `ntkbook` command."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `ntkbook notebooks DIR [--student] [--force]`."""
+    parser = argparse.ArgumentParser(prog="ntkbook")
+    command = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
+        "notebooks", help="write every chapter as a Jupyter notebook"
+    )
+    command.add_argument("folder", type=Path, metavar="DIR", help="created if need be")
+    command.add_argument("--student", action="store_true", help="leave the solutions out")
+    command.add_argument("--force", action="store_true", help="replace existing notebooks")
+    options = parser.parse_args(arguments)
+
+    from . import notebooks
+
+    try:
+        paths = notebooks.write(
+            options.folder, notebooks.chapters(), student=options.student, overwrite=options.force
+        )
+    except OSError as error:
+        parser.exit(1, f"ntkbook: {error}\n")
+    print(f"Wrote {len(paths)} notebooks to {options.folder}")

@@ -1,0 +1,69 @@
+"""The MPC data that the chapters share. `python -m ntkbook.datasets` regenerates the file."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from . import mpc
+from .inputs import frozen
+from .network import Network
+from .oscillator import Decisions
+from .sweeps import sweep
+
+FILE = Path(__file__).parent / "data" / "van_der_pol.npz"
+RECIPES = {  # name: generator, size, seed
+    "loop": (mpc.closed_loop, 3600, 0),
+    "episodes": (mpc.episodes, 1000, 1),
+    "samples": (mpc.independent_samples, 5000, 2),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class VanDerPol:
+    """Decisions of the MPC, stored to single precision.
+
+    Attributes:
+        train: The first 2160 steps of one closed-loop run.
+        test: The next 1440 steps of that run.
+        episodes: 1000 independent episodes of 20 steps.
+        samples: 5000 independent rows, each from an episode of its own.
+    """
+
+    train: Decisions
+    test: Decisions
+    episodes: Decisions
+    samples: Decisions
+
+
+@cache
+def van_der_pol() -> VanDerPol:
+    """Load the data.
+
+    >>> van_der_pol().train.X.shape
+    (2160, 3)
+    """
+    with np.load(FILE) as stored:
+        tables = [frozen(stored[name].astype(np.float64)) for name in RECIPES]
+    loop, episodes, samples = (Decisions(table[..., :4], table[..., 4]) for table in tables)
+    return VanDerPol(loop[:2160], loop[2160:], episodes, samples)
+
+
+def example(n: int = 15, m: int = 10, *, seed: int = 0) -> tuple[Network, np.ndarray, np.ndarray]:
+    """Return `net, X, y`: a random network of m neurons, and n training rows drawn at random.
+
+    The defaults are the sizes of the paper's Example 1.
+    """
+    rows = van_der_pol().train.draw(n, seed=seed)
+    return Network.random(3, m, seed=seed + 1_000_000), rows.X, rows.y  # two unrelated streams
+
+
+def _generate(name: str) -> np.ndarray:
+    generator, size, seed = RECIPES[name]
+    decisions = generator(size, seed=seed)
+    return np.concatenate([decisions.situations, decisions.y[..., None]], axis=-1, dtype=np.float32)
+
+
+if __name__ == "__main__":
+    np.savez_compressed(FILE, **dict(zip(RECIPES, sweep(_generate, RECIPES), strict=True)))

@@ -1,0 +1,63 @@
+"""Upper bounds on the population loss from held-out data."""
+
+from typing import Any, Literal
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import rel_entr
+
+from .inputs import as_positive, as_probability, as_vector
+
+
+def holdout_bound(
+    losses: Any,
+    *,
+    max_loss: float,
+    delta: float = 0.05,
+    method: Literal["betting", "kl", "hoeffding"] = "betting",
+    bet: float = 0.9,
+) -> float:
+    """Return a number that is at least the population loss with probability 1 − `delta`.
+
+    The losses must be independent draws from that population, on data that played no part in
+    training or choosing the model. `max_loss`, `method` and `bet` must be fixed before seeing them.
+
+    Args:
+        losses: One loss for each held-out sample.
+        max_loss: The largest loss that is possible, not the largest seen.
+        delta: The probability that the bound fails.
+        method: "betting" is the tightest when all the losses are far below `max_loss`, and "kl"
+            when they are near 0 or `max_loss`, as with a failure rate.
+        bet: The share of its capital that the betting bound stakes on each sample.
+
+    >>> round(holdout_bound([0.0] * 1000, max_loss=4.0), 4)
+    0.0133
+    """
+    losses, max_loss = as_vector(losses, "losses"), as_positive(max_loss, "max_loss")
+    delta, bet = as_probability(delta, "delta"), as_probability(bet, "bet")
+    if (outside := np.flatnonzero((losses < 0) | (losses > max_loss))).size:
+        raise ValueError(
+            f"losses holds {losses[outside[0]]:g} in row {outside[0]}, outside [0, max_loss] = "
+            f"[0, {max_loss:g}]. Clip the predictions, or state the largest possible loss."
+        )
+    scaled, price = losses / max_loss, -np.log(delta) / len(losses)
+    mean = scaled.mean()
+    if method == "betting":
+        bound = -np.expm1(np.log1p(-bet * scaled).mean() - price) / bet
+    elif method == "hoeffding":
+        bound = mean + np.sqrt(price / 2)
+    elif method == "kl":
+        bound = _kl_inverse(mean, price)
+    else:
+        raise ValueError(f"method must be 'betting', 'kl' or 'hoeffding', not {method!r}.")
+    return float(max_loss * min(bound, 1))
+
+
+def _kl_inverse(mean: float, price: float) -> float:
+    """Return the largest p with kl(mean ‖ p) ≤ price."""
+
+    def excess(p: float) -> float:
+        return rel_entr(mean, p) + rel_entr(1 - mean, 1 - p) - price
+
+    top = 1 - 1e-15
+    return brentq(excess, mean, top, xtol=1e-16) if mean < top and excess(top) > 0 else 1.0

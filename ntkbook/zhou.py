@@ -1,0 +1,74 @@
+"""The eleven trials of Zhou's Table 1, with our reading of the settings that it leaves open."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from . import shallow
+from .inputs import Array
+from .sweeps import sweep
+
+K1 = (*range(10, 101, 10), *range(120, 201, 20), *range(250, 501, 50))
+K2 = (2, 3, 5, 7, *range(10, 51, 5))
+STEPS = 1000
+RESTARTS = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row of the table. `reported` abridges the paper's description of the result."""
+
+    number: int
+    d: int
+    n: int
+    widths: tuple[int, ...]
+    activation: shallow.Activation
+    lr: float
+    reported: str
+
+    @property
+    def dtype(self) -> Literal["float64", "float32"]:
+        """Quadratic runs need double precision to be certified; ReLU runs do not."""
+        return "float64" if self.activation == "quadratic" else "float32"
+
+    def problem(self, width: int, *, seed: int = 0) -> tuple[Array, Array, Array, Array]:
+        """Return `starts, X, y, teacher`, for a teacher as wide as the network."""
+        data = shallow.teacher_data(self.d, self.n, width, activation=self.activation, seed=seed)
+        return shallow.random_starts(self.d, width, RESTARTS, seed=seed), *data
+
+    def run(self, width: int, *, steps: int = STEPS, seed: int = 0) -> shallow.Restarts:
+        """Train the ten restarts at one width."""
+        starts, X, y, _ = self.problem(width, seed=seed)
+        return shallow.train(
+            starts, X, y, steps=steps, lr=self.lr, activation=self.activation, dtype=self.dtype
+        )
+
+
+TRIALS = {
+    trial.number: trial
+    for trial in (
+        Trial(1, 1000, 100, K2, "quadratic", 1e-4, "first at k = 25, all at 40"),
+        Trial(2, 1000, 100, K2, "quadratic", 5e-5, "first at k = 10, all at 20"),
+        Trial(3, 1000, 100, K2, "quadratic", 1e-4, "first at k = 10, all at 20"),
+        Trial(4, 1000, 100, K2, "quadratic", 5e-4, "first at k = 25, all at 40"),
+        Trial(5, 100, 10, K2, "quadratic", 5e-5, "all reach one minimum"),
+        Trial(6, 100, 10, K2, "quadratic", 5e-4, "all reach one minimum"),
+        Trial(7, 50, 1000, K2, "quadratic", 1e-4, "all reach one minimum"),
+        Trial(8, 50, 100, K2, "relu", 0.5, "minima closer for larger k"),
+        Trial(9, 50, 1000, K1, "relu", 0.5, "all reach one minimum"),
+        Trial(10, 10, 100, K1, "relu", 0.5, "minima closer for larger k"),
+        Trial(11, 100, 10, K1, "relu", 0.5, "spread, less for larger k"),
+    )
+}
+
+
+def table(*, seed: int = 0, workers: int = -1) -> dict[tuple[int, int], shallow.Restarts]:
+    """Run every trial at every width; the keys are (trial number, width).
+
+    Trials 1 and 3 have the same settings, so trial 3 uses the next seed.
+    """
+    cases = [(trial.number, width) for trial in TRIALS.values() for width in trial.widths]
+
+    def run(case: tuple[int, int]) -> shallow.Restarts:
+        return TRIALS[case[0]].run(case[1], seed=seed + (case[0] == 3))
+
+    return dict(zip(cases, sweep(run, cases, workers=workers), strict=True))
