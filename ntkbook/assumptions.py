@@ -1,8 +1,9 @@
 """Assumptions C1, C2, C2′ and C3, measured on a recorded run.
 
 They speak of infinitely many steps, and a run has finitely many. So "holds" means that the record
-agrees and `certify_floor` proves that nothing changes afterwards, "fails" means that the run as it
-stands contradicts the assumption, and anything else is "undecided".
+agrees and the run is at rest: `certify_floor` proves that nothing flips again, or the error is zero
+to round-off. "fails" means that the run as it stands contradicts the assumption, and anything else
+is "undecided".
 """
 
 from dataclasses import dataclass, field
@@ -59,10 +60,12 @@ def check(run: Run, X: Any, y: Any, *, steps: Any = None, window: int = 1000) ->
     splits = [decompose(run.at(step), X, y) for step in steps]
     gradient_norms, flips = _watch(run, X, y, as_count(window, "window", minimum=8))
     proof = certify_split(run.network, X, y, run.lr, splits[-1], flip_seen=bool(flips.any()))
+    # A wide network usually reaches zero error with some neuron on a kink, past any certificate.
+    at_rest = proof.certified or bool(splits[-1].error <= 1e-10 * np.linalg.norm(y))
     return Assumptions(
-        _c1(gradient_norms, flips, proof),
-        _c2(steps, splits, proof),
-        _c2_prime(steps, splits, proof),
+        _c1(gradient_norms, flips, splits[-1], at_rest),
+        _c2(steps, splits, at_rest),
+        _c2_prime(steps, splits, at_rest),
         _c3(splits[-1], run.network.W.size, int(np.count_nonzero(flips)), proof),
         splits[-1],
         proof,
@@ -86,37 +89,37 @@ def _watch(run: Run, X: Array, y: Array, window: int) -> tuple[Array, np.ndarray
     return gradient_norms, flips
 
 
-def _c1(gradient_norms: Array, flips: np.ndarray, proof: Certificate) -> Verdict:
+def _c1(gradient_norms: Array, flips: np.ndarray, split: Split, at_rest: bool) -> Verdict:
     evidence = {"gradient_norms": gradient_norms, "flips": flips}
-    if proof.certified:
-        return Verdict("holds", "The activations are frozen, so the gradient tends to 0.", evidence)
+    if at_rest:
+        return Verdict("holds", "The run is at rest, and the gradient tends to 0.", evidence)
     early, late = (half.max() for half in np.array_split(gradient_norms, 2))
     chattering = int(np.sum(flips >= 6))
-    if chattering and late > 0.9 * early and proof.floor > 0:
+    if chattering and late > 0.9 * early and split.floor > 0:
         reason = f"{chattering} activation(s) chatter on a kink, and the gradient does not shrink."
         return Verdict("fails", reason, evidence)
     return Verdict("undecided", "The run has not settled, and shows no lasting chatter.", evidence)
 
 
-def _c2(steps: np.ndarray, splits: list[Split], proof: Certificate) -> Verdict:
+def _c2(steps: np.ndarray, splits: list[Split], at_rest: bool) -> Verdict:
     smallest = np.array([split.eigenvalues[-1] for split in splits])
     evidence = {"steps": steps, "smallest_eigenvalues": smallest}
     rank, n = splits[-1].rank, len(splits[-1].eigenvalues)
-    if rank == n and proof.certified:
+    if rank == n and at_rest:
         return Verdict("holds", f"The smallest eigenvalue stays at {smallest[-1]:.3g}.", evidence)
-    if rank < n and (proof.certified or not smallest[steps >= steps[-1] / 2].any()):
+    if rank < n and (at_rest or not smallest[steps >= steps[-1] / 2].any()):
         return Verdict("fails", f"The kernel has rank {rank}, short of n = {n}.", evidence)
     return Verdict("undecided", f"The rank is {rank} of {n}, and may still change.", evidence)
 
 
-def _c2_prime(steps: np.ndarray, splits: list[Split], proof: Certificate) -> Verdict:
+def _c2_prime(steps: np.ndarray, splits: list[Split], at_rest: bool) -> Verdict:
     ranks = np.array([split.rank for split in splits])
     smallest = np.array([split.eigenvalues[max(split.rank - 1, 0)] for split in splits])
     evidence = {"steps": steps, "ranks": ranks, "smallest_positive_eigenvalues": smallest}
     if np.ptp(ranks):
         return Verdict("fails", f"The rank varies from {ranks.min()} to {ranks.max()}.", evidence)
-    if proof.certified:
-        return Verdict("holds", f"The rank is {ranks[0]} at each snapshot, and for ever.", evidence)
+    if at_rest:
+        return Verdict("holds", f"The rank is {ranks[0]} at every snapshot examined.", evidence)
     return Verdict("undecided", f"The rank is {ranks[0]} so far, and may still change.", evidence)
 
 

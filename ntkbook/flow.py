@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from .inputs import Array, as_count, as_positive, check_memory
+from .inputs import Array, as_positive, check_memory
 from .network import Network
+from .sweeps import progress_bar
 from .training import Run, plan_run
 
 
@@ -18,43 +19,57 @@ def gradient_flow(
     steps: int,
     lr: float | None = None,
     record: Any = 200,
-    tolerance: float = 1e-8,
-    max_evaluations: int = 200_000,
+    tolerance: float = 1e-6,
 ) -> Run:
-    """Solve dW/dt = −∂L/∂W up to time `steps`·`lr` with SciPy's adaptive Runge–Kutta method.
+    """Solve dW/dt = −∂L/∂W up to time `steps`·`lr` with SciPy's LSODA.
 
     The arguments are those of `train`, and step k of the result is the flow at time k·`lr`, so
     the two runs compare entry by entry. `lr` only sets that clock. Snapshots are always kept.
 
-    Raises:
-        RuntimeError: After `max_evaluations` gradients. A flow that slides along a kink of the
-            loss forces any ODE solver into steps as small as `tolerance`.
+    Where descent chatters, the flow slides along the kink, and no solver can follow a gradient
+    that jumps there. So the ReLU's slope rises from 0 to 1 over a ramp of relative width
+    `tolerance`, and the weights are accurate to about that.
 
     >>> flow = gradient_flow(Network([[2.0]], [1.0]), [1.0], [1.0], steps=1, lr=1.0)
     >>> print(f"{flow.errors[-1]:.6f}")  # exp(−1)
     0.367879
     """
     X, y, lr, marks = plan_run(net, X, y, steps, lr, record)
-    tolerance = as_positive(tolerance, "tolerance")
-    budget = iter(range(as_count(max_evaluations, "max_evaluations")))
-    check_memory(len(marks) * net.W.size + len(X) * net.m, "The flow", "Record fewer steps")
+    tolerance, (d, m), a = as_positive(tolerance, "tolerance"), net.W.shape, net.output_weights
+    floats = 2 * len(marks) * d * m + (4 * len(X) + 6 * d * d) * m
+    check_memory(floats, "The flow", "Use fewer neurons, or train with a small lr")
+    size = np.sqrt(np.mean(net.W**2)) or 1.0
+    ramp = tolerance * size * np.linalg.norm(X, axis=1, keepdims=True) + 1e-300
+    bar = progress_bar(total=marks[-1], unit="step")
+
+    def state(weights: Array) -> tuple[Array, Array]:
+        Z = X @ weights.reshape(m, d).T  # one neuron after another, for a banded Jacobian
+        return np.clip(Z, 0, ramp) / ramp, np.maximum(Z, 0) @ a - y
 
     def velocity(t: float, weights: Array) -> Array:
-        if next(budget, None) is None:
-            raise RuntimeError(
-                f"The flow reached only t = {t:.4g} in {max_evaluations:,} evaluations; it may be "
-                "sliding along a kink. Loosen tolerance, stop earlier, or train with a small lr."
-            )
-        return -Network(weights.reshape(net.W.shape), net.a).gradient(X, y).ravel()
+        bar.update(max(0, int(t / lr) - bar.n))
+        slope, v = state(weights)
+        return (-a[:, None] * (slope.T @ (v[:, None] * X))).ravel()
 
-    snapshots = net.W[None]
+    def stiff_part(t: float, weights: Array) -> Array:
+        """The ramps' share of the Jacobian: one d × d block a neuron, stored by diagonals."""
+        slope, v = state(weights)
+        steepness = ((slope > 0) & (slope < 1)) * v[:, None] * a / ramp
+        blocks = -np.einsum("ir,ij,ik->jkr", steepness, X, X, optimize=True)
+        bands, (j, k) = np.zeros((2 * d - 1, m, d)), np.indices((d, d))
+        bands[d - 1 + j - k, :, k] = blocks
+        return bands.reshape(2 * d - 1, -1)
+
+    snapshots, times = net.W[None], marks * lr
     if steps:
-        times = marks * lr
-        solution = solve_ivp(
-            velocity, (0, times[-1]), net.W.ravel(), t_eval=times, rtol=tolerance, atol=tolerance
-        )
+        with bar:
+            solution = solve_ivp(
+                velocity, (0, times[-1]), net.W.T.ravel(), "LSODA", times,
+                jac=stiff_part, lband=d - 1, uband=d - 1,
+                rtol=tolerance / 1000, atol=tolerance / 1000 * size,
+            )  # fmt: skip
         if not solution.success:
             raise RuntimeError(f"The ODE solver failed: {solution.message} Loosen tolerance.")
-        snapshots = solution.y.T.reshape(-1, *net.W.shape)
+        snapshots = solution.y.T.reshape(-1, m, d).swapaxes(1, 2)
     errors = np.array([np.linalg.norm(Network(W, net.a)(X) - y) for W in snapshots])
     return Run(Network(snapshots[-1], net.a), lr, marks, errors, snapshots)

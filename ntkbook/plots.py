@@ -11,8 +11,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 
-from .inputs import Array
-
 
 def band(ax: Axes, x: Any, samples: Any, **style: Any) -> None:
     """Draw the median of `samples` (one row a seed) and shade from the 10th to 90th percentile."""
@@ -21,10 +19,12 @@ def band(ax: Axes, x: Any, samples: Any, **style: Any) -> None:
     ax.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
 
 
-def kinks(ax: Axes, X: Array, **style: Any) -> None:
-    """In the plane of one neuron's two weights, draw the lines on which an activation flips."""
-    for x in X:
-        ax.axline((0, 0), (-x[1], x[0]), **({"color": "0.6", "linewidth": 0.8} | style))
+def pattern(ax: Axes, active: Any) -> None:
+    """Draw an n × m activation pattern, dark where a neuron is active."""
+    n, m = np.shape(active)
+    ax.pcolormesh(range(1, m + 1), range(1, n + 1), active, cmap="Blues", ec="0.8", lw=0.5)
+    ax.locator_params(integer=True)
+    ax.set(xlabel="neuron (dark: active)", ylabel="sample")
 
 
 class Slider:
