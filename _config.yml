@@ -38,6 +38,7 @@ sphinx:
     nb_execution_raise_on_error: true
     nb_eval_name_regex: ".+"
     nb_merge_streams: true
+    nb_render_markdown_format: myst
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year

@@ -98,7 +98,9 @@ def _table(columns: dict[str, int], rows: list[list[nodes.paragraph]]) -> list[n
     group["cols"] = len(columns)
     group += nodes.thead("", row([nodes.paragraph("", heading) for heading in columns]))
     group += nodes.tbody("", *map(row, rows))
-    for_print = "".join(rf">{{\raggedright\arraybackslash}}\X{{{w}}}{{100}}" for w in columns.values())
+    for_print = "".join(
+        rf">{{\raggedright\arraybackslash}}\X{{{w}}}{{100}}" for w in columns.values()
+    )
     table = nodes.table("", group, classes=["findings", "longtable", "colwidths-given"])
     return [tabular_col_spec(spec=for_print), table]
 

@@ -3,23 +3,27 @@
 The weights lie in panels of LANES neurons, W[panel, feature, lane], padded with neurons whose
 output weight is 0. The rows of X go through in tiles, so a tile's pre-activations Z are still in
 the cache when the gradient needs their signs. X is padded with zero rows to a multiple of four.
+A network of up to three neurons has panels of one, and no padding.
 """
 
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from ._simd import LANES, add, load, muladd, spread, store, total, where_positive, zeros
+from ._simd import LANES, load, muladd, spread, store, total, where_positive, zeros
 from .inputs import Array, check_memory
 from .network import Network, row_blocks
 
 _CACHED_WEIGHTS = 32_768  # how many weights stay in the level-2 cache while a tile passes
-_THREADED_WORK = 4_000_000  # multiply-adds in a step that repay waking a thread
+_SHARD_WORK = 4_000_000  # multiply-adds that repay waking a thread
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-_inlined = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+# Sums may be reordered, but NaN and infinity keep their meaning.
+_OPTIONS = {"cache": True, "fastmath": {"reassoc", "contract"}, "_nrt": False}
+_compiled = njit(nogil=True, error_model="numpy", **_OPTIONS)
+_inlined = njit(forceinline=True, error_model="numpy", **_OPTIONS)
 
 
 class Shard(NamedTuple):
@@ -93,38 +97,76 @@ def _backward(shard: Shard, first: int, rows: int, p: int, j: int, count: int) -
         store(G, at + 3 * LANES, muladd(g3, rate, load(G, at + 3 * LANES)))
 
 
+@_inlined
+def _wide_tile(shard: Shard, first: int, rows: int, move: bool) -> None:
+    """Add a tile's outputs to v and, if `move`, its step to G, a panel of neurons at a time."""
+    panels, d = len(shard.W), len(shard.small_d) or shard.W.shape[1]
+    group = max(1, _CACHED_WEIGHTS // (d * LANES))
+    for p in range(0, panels, group):
+        _forward(shard, first, rows, range(p, min(p + group, panels)))
+    for p in range(panels if move else 0):
+        for j in range(0, d - 3, 4):
+            _backward(shard, first, rows, p, j, 4)
+        if d % 4:
+            _backward(shard, first, rows, p, d - d % 4, d % 4)
+
+
+@_inlined
+def _narrow_tile(shard: Shard, first: int, rows: int, move: bool) -> None:
+    """The same for too few neurons to fill a panel. The compiler vectorizes along X instead."""
+    X, W, Z, v, G = shard.X[first:], shard.W, shard.Z, shard.v, shard.G
+    d = len(shard.small_d) or W.shape[1]
+    for r in range(len(W)):
+        a = shard.a[r]
+        for i in range(rows):
+            z = 0.0
+            for j in range(d):
+                z += X.flat[i * d + j] * W.flat[r * d + j]
+            Z.flat[r * len(v) + i] = z
+            v[i] += a * z if z > 0 else 0.0
+    for r in range(len(W) if move else 0):
+        gated, step, rate = Z[r].flat, G[r].flat, shard.rate[r]
+        for i in range(rows):
+            gated[i] = rate * v[i] if gated[i] > 0 else 0.0
+        for j in range(len(shard.small_d)):
+            change = 0.0
+            for i in range(rows):
+                change += gated[i] * X.flat[i * d + j]
+            step[j] += change
+        for i in range(0 if len(shard.small_d) else rows):
+            factor = gated[i]
+            for j in range(d if factor else 0):
+                step[j] += factor * X.flat[i * d + j]
+
+
 @_compiled
 def _apply(W: Array, G: Array) -> None:
     """Add G to W and clear it."""
-    for at in range(0, W.size, LANES):
-        store(W, at, add(load(W, at), load(G, at)))
-        store(G, at, zeros())
+    for at in range(W.size):
+        W.flat[at] += G.flat[at]
+        G.flat[at] = 0.0
 
 
 @_compiled
-def _descend(shard: Shard, count: int, limit: float, alone: bool) -> tuple[float, int]:
+def _descend(
+    shard: Shard, narrow: bool | None, count: int, limit: float, alone: bool
+) -> tuple[float, int]:
     """Do `Descent.advance` on one shard. Unless it is `alone`, the step is left in G."""
-    y, v, W = shard.y, shard.v, shard.W
-    d = len(shard.small_d) or W.shape[1]
-    group = max(1, _CACHED_WEIGHTS // (d * LANES))
-    at_start = 0.0
+    v, at_start = shard.v, 0.0
     for k in range(max(count, 1)):
         squared = 0.0
-        for first in range(0, len(y), len(v)):
-            rows = min(len(v), len(y) - first)
-            for i in range(rows):
-                v[i] = -y[first + i]
-            for p in range(0, len(W), group):
-                _forward(shard, first, rows, range(p, min(p + group, len(W))))
-            for i in range(0, rows, 4):
-                squared += (v[i] ** 2 + v[i + 1] ** 2) + (v[i + 2] ** 2 + v[i + 3] ** 2)
-            for p in range(len(W) if count else 0):
-                for j in range(0, d - 3, 4):
-                    _backward(shard, first, rows, p, j, 4)
-                if d % 4:
-                    _backward(shard, first, rows, p, d - d % 4, d % 4)
-        if alone and len(y) > len(v):
-            _apply(W, shard.G)
+        for first in range(0, len(shard.y), len(v)):
+            y = shard.y[first : first + len(v)]
+            for i in range(len(y)):
+                v[i] = -y[i]
+            if narrow is None:  # decided at compile time
+                _wide_tile(shard, first, len(y), count > 0)
+            else:
+                _narrow_tile(shard, first, len(y), count > 0)
+            for i in range(len(y)):
+                squared += v[i] ** 2
+        if alone and len(shard.y) > len(v):
+            _apply(shard.W, shard.G)
         if k == 0:
             at_start = squared
         if not squared <= limit:
@@ -141,23 +183,28 @@ class Descent:
     """
 
     def __init__(self, net: Network, X: Array, y: Array, lr: float, pool: Executor | None) -> None:
-        (n, d), width = X.shape, _round_up(net.m, LANES)
-        work = n * width * (d + 2)
-        shards = 1 if work < _THREADED_WORK or n < 32 else 2 if n < 4096 else 8
-        share = _round_up(-(-n // shards), 4)
-        tile = min(share, 128 if width >= 256 and d > 4 else 32)
+        self._narrow = True if net.m <= 3 else None
+        lanes, together = (1, 1) if self._narrow else (LANES, 4)
+        (n, d), width = X.shape, _round_up(net.m, lanes)
+        work = n * max(width, 8) * (d + 2)
+        shards = 1
+        while shards < 8 and work >= 2 * shards * _SHARD_WORK and n >= 32 * shards**4:
+            shards *= 2
+        share = _round_up(-(-n // shards), together)
+        tile = max(4, 2048 // (d + 3)) if self._narrow else 128 if width >= 256 and d > 4 else 32
+        tile = min(tile, share)
         floats = n * d + width * (3 * d + shards * (d + tile))
         check_memory(floats, "Training", "Use fewer rows or neurons")
 
         self.stride = 1 if shards > 1 else max(1, 10**9 // (work + 1000))
         self._m, self._map = net.m, pool.map if pool else map
-        self._W = W = _aligned((width // LANES, d, LANES))
-        W[...] = _padded(net.W.T, width).reshape(-1, LANES, d).swapaxes(1, 2)
+        self._W = W = _aligned((width // lanes, d, lanes))
+        W[...] = _padded(net.W.T, width).reshape(-1, lanes, d).swapaxes(1, 2)
         a = _padded(net.output_weights, width)
         self._shards = []
         for rows in row_blocks(n, share):
-            count = _round_up(len(y[rows]), 4)
-            Z, v = _aligned((len(W), tile, LANES)), np.zeros(tile)
+            count = _round_up(len(y[rows]), together)
+            Z, v = _aligned((len(W), tile, lanes)), _aligned((tile,))
             G = W if n <= tile else _aligned(W.shape)
             data = _padded(X[rows], count), _padded(y[rows], count)
             self._shards.append(Shard(*data, W, a, -lr * a, Z, v, G, (0,) * d if d <= 4 else ()))
@@ -172,8 +219,9 @@ class Descent:
         Return ‖v‖² before the first step, and the number of steps that began within the limit.
         """
         if len(self._shards) == 1:
-            return _descend(self._shards[0], count, limit, True)
-        squared = sum(self._map(lambda s: _descend(s, count, limit, False)[0], self._shards))
+            return _descend(self._shards[0], self._narrow, count, limit, True)
+        work = partial(_descend, narrow=self._narrow, count=count, limit=limit, alone=False)
+        squared = sum(part for part, _ in self._map(work, self._shards))
         for shard in self._shards:
             _apply(self._W, shard.G)
         return squared, count if squared <= limit else 0

@@ -98,12 +98,6 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def add(_: Any, x: Any, y: Any) -> Any:
-    """x + y."""
-    return _emitting(_vector, (x, y), lambda b, x, y: b.fadd(x, y))
-
-
-@intrinsic
 def muladd(_: Any, x: Any, y: Any, z: Any) -> Any:
     """x·y + z."""
     return _emitting(_vector, (x, y, z), lambda b, *xyz: _call(b, "fmuladd", _VECTOR, xyz))
@@ -112,7 +106,9 @@ def muladd(_: Any, x: Any, y: Any, z: Any) -> Any:
 @intrinsic
 def where_positive(_: Any, gate: Any, x: Any) -> Any:
     """x where gate > 0, and 0 elsewhere."""
-    return _emitting(_vector, (gate, x), lambda b, z, x: b.select(b.fcmp_ordered(">", z, _ZERO), x, _ZERO))
+    return _emitting(
+        _vector, (gate, x), lambda b, z, x: b.select(b.fcmp_ordered(">", z, _ZERO), x, _ZERO)
+    )
 
 
 @intrinsic

@@ -53,10 +53,11 @@ def descend(
     )
     running, recent = np.arange(restarts), []
     shrink, factor = 1 - 2 * lr * decay / k, (4 if square else 2) / (len(y) * k)
+    scratch = W.new_empty(0)  # fresh memory for the pre-activations would cost more than they do
     transposed, previous = inputs.T.contiguous(), torch.zeros_like(W)
 
     for step in progress_bar(range(steps + 1), unit="step"):
-        residual, slope = _residual_and_slope(W, inputs, transposed, targets, square)
+        residual, slope = _residual_and_slope(W, inputs, transposed, targets, square, scratch)
         loss = torch.linalg.vecdot(residual, residual) / len(y)
         if decay:
             loss += decay / k * (W.square().sum((1, 2)) + rest)
@@ -91,22 +92,22 @@ def descend(
 
 
 def _residual_and_slope(
-    W: Tensor, X: Tensor, transposed: Tensor, y: Tensor, square: bool
+    W: Tensor, X: Tensor, transposed: Tensor, y: Tensor, square: bool, scratch: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return r = f(X) − y and Σ_i r_i g(w_j·x_i) x_i, where g(z) is z, or 1{z > 0} for ReLU."""
     (restarts, k, d), n = W.shape, len(y)
     size = max(1, _CACHE_BYTES // (k * n * W.element_size())) if W.is_cpu else restarts
-    residuals, slopes = [], []
+    residuals, slopes = W.new_empty(restarts, n), torch.empty_like(W)
     for block in row_blocks(restarts, size):
-        Z = W[block] @ transposed
-        residual = (Z * Z if square else Z.relu_()).sum(1).div_(k).sub_(y)
+        Z = torch.mm(W[block].flatten(0, 1), transposed, out=scratch.resize_(0)).view(-1, k, n)
+        total = (Z * Z if square else Z.relu_()).sum(1)
+        residual = torch.sub(total.div_(k), y, out=residuals[block])
         gates = Z if square else Z.sign_()
         if k > d:  # put the residuals on whichever factor is smaller
-            slopes.append(gates @ (residual[:, :, None] * X))
+            torch.bmm(gates, residual[:, :, None] * X, out=slopes[block])
         else:
-            slopes.append(gates.mul_(residual[:, None, :]) @ X)
-        residuals.append(residual)
-    return torch.cat(residuals), torch.cat(slopes)
+            torch.matmul(gates.mul_(residual[:, None, :]), X, out=slopes[block])
+    return residuals, slopes
 
 
 def _norm(stack: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .floor import Split, decompose
 from .inputs import Array, as_data, as_positive
-from .linalg import EPS, block_rows, compress
+from .linalg import EPS, blas_threads_for, block_rows, compress
 from .network import Network, check_network, row_blocks, row_products
 from .training import stable_lr
 
@@ -64,7 +64,8 @@ def certify_split(
     """Do `certify_floor` on checked data whose exact split is already known."""
     obstacle: Obstacle | None = "step"
     if lr * split.eigenvalues[0] <= 2 - 1e-6:
-        obstacle = "flip" if flip_seen else _obstacle(net, X, y, lr, split)
+        with blas_threads_for(len(X), net.W.size):
+            obstacle = "flip" if flip_seen else _obstacle(net, X, y, lr, split)
     return Certificate(obstacle is None, split.floor, obstacle, _REASONS[obstacle])
 
 

@@ -26,7 +26,9 @@ def starter(solution: list[NotebookNode]) -> str:
     blanks = {}
     for statement in ast.parse("\n".join(code)).body:
         if isinstance(statement, ast.FunctionDef):
-            blanks[statement.name] = f"def {statement.name}({ast.unparse(statement.args)}):\n    ..."
+            blanks[statement.name] = (
+                f"def {statement.name}({ast.unparse(statement.args)}):\n    ..."
+            )
         elif isinstance(statement, ast.Assign):
             for node in ast.walk(statement):
                 if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from .inputs import Array, as_data, as_positive, check_memory
-from .linalg import EPS, block_rows, compress, whiten
+from .linalg import EPS, blas_threads_for, block_rows, compress, whiten
 from .network import Network, row_blocks, row_products
 
 
@@ -59,8 +59,13 @@ def decompose(
     alpha = None if alpha is None else as_positive(alpha, "alpha")
     linearized = not isinstance(model, Network)
     problem = _of_module(model, X, y) if linearized else _of_network(model, X, y)
+    check_size(*problem.shape, vectors=vectors)
+    with blas_threads_for(*problem.shape):
+        return _split(problem, alpha, vectors, linearized)
+
+
+def _split(problem: "_Problem", alpha: float | None, vectors: bool, linearized: bool) -> Split:
     n, p = problem.shape
-    check_size(n, p, vectors=vectors)
     # Rotating all the columns alike changes no length or angle between them.
     R = np.vstack(list(problem.blocks)) if vectors else compress(problem.blocks)
     J, target, error = R[:, :-2], R[:, -2], R[:, -1]

@@ -1,9 +1,12 @@
 """Two factorizations that keep the floor and the certificates accurate on awkward data."""
 
 from collections.abc import Iterable
+from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
 
 from .inputs import Array
 
@@ -22,6 +25,17 @@ def compress(blocks: Iterable[Array]) -> Array:
             R = np.triu(lapack.dgeqrt(min(width, 32), R)[0][:width])
     assert R is not None
     return R
+
+
+def blas_threads_for(n: int, p: int) -> Any:
+    """Return a context in which an n × p factorization uses one thread, unless it is large.
+
+    NumPy and SciPy each bring their own threads, which get in each other's way on short tasks.
+    """
+    return _thread_pools().limit(limits=1 if min(n, p) < 1000 else None, user_api="blas")
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def block_rows(width: int) -> int:

@@ -102,7 +102,9 @@ def convert(chapter: Chapter, *, student: bool = False) -> NotebookNode:
         install = f'if "google.colab" in str(get_ipython()):\n    %pip install -q git+{url}'
         cells.insert(1, new_code_cell(install))
     if cited:
-        cells.append(new_markdown_cell("\n".join(["## References\n", *map(_entry, cited.values())])))
+        cells.append(
+            new_markdown_cell("\n".join(["## References\n", *map(_entry, cited.values())]))
+        )
     for index, cell in enumerate(cells):
         cell.id = f"cell-{index}"  # random ids would make every export differ
     return new_notebook(cells=cells, metadata={"kernelspec": source.metadata.kernelspec})
