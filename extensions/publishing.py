@@ -58,6 +58,6 @@ class KeepPaperNumbers(SphinxPostTransform):
 def setup(app: Sphinx) -> dict[str, Any]:
     os.environ["TQDM_DISABLE"] = "1"  # the chapters' kernels inherit it
     app.connect("source-read", depend_on_package)
-    app.connect("html-page-context", offer_notebook, priority=500.5)  # between the theme's hooks
+    app.connect("html-page-context", offer_notebook)
     app.add_post_transform(KeepPaperNumbers)
     return {"parallel_read_safe": True}

@@ -8,7 +8,7 @@ A network of up to three neurons has panels of one, and no padding.
 
 from concurrent.futures import Executor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -21,7 +21,7 @@ _CACHED_WEIGHTS = 32_768  # how many weights stay in the level-2 cache while a t
 _SHARD_WORK = 4_000_000  # multiply-adds that repay waking a thread
 
 # Sums may be reordered, but NaN and infinity keep their meaning.
-_OPTIONS = {"cache": True, "fastmath": {"reassoc", "contract"}, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"cache": True, "fastmath": {"reassoc", "contract"}, "_nrt": False}
 _compiled = njit(nogil=True, error_model="numpy", **_OPTIONS)
 _inlined = njit(forceinline=True, error_model="numpy", **_OPTIONS)
 

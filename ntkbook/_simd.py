@@ -11,7 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, register_model
 
 # Four accumulators and their operands must fit in the register file.
 LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
@@ -32,6 +33,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _vector = _VectorType()
+intrinsic: Any = _intrinsic  # callers omit the first argument, which Numba's annotations miss
 
 
 def _emitting(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:

@@ -109,7 +109,7 @@ def gamma(
         raise ValueError("Theorem 5 needs a = ±1. Use form='deterministic'.")
     if form == "printed":
         complexity = theorem5(R, B, n=n, m=start.m, delta=delta).total
-    elif B > GRID[-1]:
+    elif GRID[-1] < B:
         complexity = np.inf
     else:
         R, B = GRID[np.searchsorted(GRID, [R, B])].tolist()

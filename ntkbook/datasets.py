@@ -66,4 +66,5 @@ def _generate(name: str) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    np.savez_compressed(FILE, **dict(zip(RECIPES, sweep(_generate, RECIPES), strict=True)))
+    loop, episodes, samples = sweep(_generate, RECIPES)
+    np.savez_compressed(FILE, loop=loop, episodes=episodes, samples=samples)

@@ -3,11 +3,19 @@
 import ast
 from collections.abc import Iterator
 
+import jupytext
 from nbformat import NotebookNode
 
 
+def read_chapter(text: str) -> NotebookNode:
+    """Parse a MyST chapter, with a cell break before and after each solution."""
+    start, end = "```{solution-start}", "```{solution-end}\n```"
+    text = text.replace(start, f"+++\n\n{start}").replace(end, f"{end}\n\n+++")
+    return jupytext.reads(text, "myst")
+
+
 def solutions(cells: list[NotebookNode]) -> Iterator[slice]:
-    """Yield the span of each solution. Its first and last cell hold the start and end markers."""
+    """Yield the span of each solution among the cells from `read_chapter`."""
     starts = [i for i, cell in enumerate(cells) if "{solution-start}" in cell.source]
     ends = [i for i, cell in enumerate(cells) if "{solution-end}" in cell.source]
     return (slice(start, end + 1) for start, end in zip(starts, ends, strict=True))

@@ -119,7 +119,7 @@ def _of_network(net: Network, X: Any, y: Any) -> _Problem:
     # J's range is the same in any basis of the inputs, so work in the best-conditioned one.
     X, y = as_data(X, y, d=net.d)
     U, B, condition = whiten(X)
-    B, d, m = np.linalg.qr(B.T, mode="r").T, len(B), net.m
+    B, d, m = compress([B.T]).T, len(B), net.m
 
     def blocks() -> Iterator[Array]:
         for rows in row_blocks(len(X), block_rows(d * m)):

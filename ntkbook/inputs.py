@@ -4,6 +4,7 @@ import math
 import numbers
 import os
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -162,8 +163,7 @@ def _to_numpy(values: Any, name: str) -> NDArray[Any]:
 
 
 def _is_finite_real(value: Any) -> bool:
-    real = isinstance(value, numbers.Number | np.bool_) and not np.iscomplexobj(value)
-    return real and math.isfinite(value)
+    return isinstance(value, numbers.Real | Decimal | np.bool_) and math.isfinite(value)
 
 
 def _locate(values: Any, index: tuple[int, ...]) -> str:

@@ -31,10 +31,8 @@ def ntk(model: Any, X: Any) -> Array:
     X = as_inputs(X, d=model.d)
     check_memory(len(X) * (len(X) + model.m), "The kernel", _WAY_OUT)
     pattern, weights = model.pattern(X), np.abs(model.output_weights)
-    if np.ptp(weights) == 0 and model.m < 2**24:  # counts are exact in single precision
-        gates, X = pattern.astype(np.float32), X * weights[0]
-    else:
-        gates = pattern * weights
+    alike = np.ptp(weights) == 0 and model.m < 2**24  # then counts, exact in single precision
+    gates, X = (pattern.astype(np.float32), X * weights[0]) if alike else (pattern * weights, X)
     H = np.empty((len(X), len(X)))
     for rows in row_blocks(len(X), 64):  # the lower triangle, a strip at a time while in cache
         left = slice(rows.stop)

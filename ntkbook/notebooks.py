@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import jupytext
 import nbformat
 import yaml
 from nbformat import NotebookNode
@@ -73,7 +72,7 @@ def write(
 
 def convert(chapter: Chapter, *, student: bool = False) -> NotebookNode:
     """Return the chapter as a notebook in plain Markdown, for students without its solutions."""
-    source = jupytext.reads(chapter.text, "myst")
+    source = exercises.read_chapter(chapter.text)
     names = {k: v for c in chapters() for k, v in myst.numbered_labels(c.text, c.number).items()}
     files = {Path(c.page).name: c.filename for c in chapters()}
     cited: dict[str, Entry] = {}
@@ -114,12 +113,10 @@ def _without_solutions(cells: list[NotebookNode]) -> list[NotebookNode]:
     cells = list(cells)
     for span in reversed(list(exercises.solutions(cells))):
         solution = cells[span]
-        before = solution[0].source.rpartition("```{solution-start}")[0]
-        after = solution[-1].source.partition("```{solution-end}\n```")[2]
         work = [new_markdown_cell("*Your answer.*")]
         if checks := [cell for cell in solution if exercises.is_check(cell)]:
             work = [new_code_cell(exercises.starter(solution)), *checks]
-        cells[span] = [new_markdown_cell(before), *work, new_markdown_cell(after)]
+        cells[span] = work
     return cells
 
 

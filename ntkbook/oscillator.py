@@ -60,12 +60,15 @@ def advance(states: Any, commands: Any) -> Array:
         raise ValueError(f"There are {x.shape[1]} states but {len(u)} commands.")
     substeps = 16
     h = SAMPLING_TIME / substeps
+
+    def rate(x: Array) -> Array:
+        return np.array(derivative(x[0], x[1], u))
+
     for _ in range(substeps):
-        k1 = np.array(derivative(*x, u=u))
-        k2 = np.array(derivative(*(x + h / 2 * k1), u=u))
-        k3 = np.array(derivative(*(x + h / 2 * k2), u=u))
-        k4 = np.array(derivative(*(x + h * k3), u=u))
-        x = x + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+        k1 = rate(x)
+        k2 = rate(x + h / 2 * k1)
+        k3 = rate(x + h / 2 * k2)
+        x = x + h / 6 * (k1 + 2 * k2 + 2 * k3 + rate(x + h * k3))
     return x.T
 
 

@@ -46,7 +46,7 @@ class Scaling:
 
 def linear_fit(inputs: Array, targets: Array) -> Array:
     """Return least-squares coefficients, with columns collinear to round-off taken as collinear."""
-    return np.linalg.lstsq(inputs, targets, rcond=1e-10)[0]
+    return np.asarray(np.linalg.lstsq(inputs, targets, rcond=1e-10)[0], float)
 
 
 def starting_network(inputs: Array, targets: Array, width: int, seed: int) -> Network:

@@ -1,5 +1,6 @@
 """The networks f(x) = mean_j σ(w_j·x) of Part IV, their teachers, and many restarts at once."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -60,7 +61,7 @@ def teacher_data(
 def random_starts(d: int, width: int, restarts: int = 10, *, seed: int = 0) -> Array:
     """Return restarts × d × width standard normal weights."""
     shape = as_count(restarts, "restarts"), as_count(d, "d"), as_count(width, "width")
-    check_memory(np.prod(shape), "The starting weights", "Use fewer restarts")
+    check_memory(math.prod(shape), "The starting weights", "Use fewer restarts")
     return np.random.default_rng(seed).normal(size=shape)
 
 

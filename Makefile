@@ -1,0 +1,54 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+READY := .venv/.installed
+BUILD := $(BIN)/jupyter-book build --warningiserror --nitpick --keep-going
+
+.PHONY: book test lint pdf lab chapter test-chapter data benchmarks lock clean
+
+book: $(READY)
+	$(BUILD) .
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/ntkbook notebooks --force _build/lint
+	$(BIN)/ruff check --ignore ANN,E402,I001 _build/lint/*.ipynb
+
+pdf: $(READY)
+	LATEXMKOPTS=-halt-on-error $(BUILD) --builder pdflatex .
+
+lab: $(READY)
+	mkdir -p .venv/share/jupyter/lab/settings
+	cp extensions/lab-settings.json .venv/share/jupyter/lab/settings/overrides.json
+	$(BIN)/jupyter lab book
+
+# One chapter alone, as in `make chapter CHAPTER=book/training/small.md`.
+# Its references to other chapters stay unresolved.
+chapter: $(READY)
+	$(BIN)/jupyter-book build --config _config.yml --path-output . $(or $(CHAPTER),$(error Set CHAPTER))
+
+test-chapter: $(READY)
+	$(BIN)/pytest $(or $(CHAPTER),$(error Set CHAPTER))
+
+data: $(READY)
+	$(BIN)/python -m ntkbook.datasets
+
+benchmarks: $(READY)
+	$(BIN)/pip install --constraint requirements.lock jax
+	for name in train analysis table; do TQDM_DISABLE=1 $(BIN)/python benchmarks/$$name.py || exit; done
+
+lock: $(READY)
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+
+clean:
+	rm -rf _build
+
+$(READY): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	touch $@

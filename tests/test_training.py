@@ -1,0 +1,165 @@
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ntkbook as nb
+
+
+def problem(n, d, m, seed=0):
+    rng = np.random.default_rng(seed)
+    net = nb.Network(rng.normal(size=(d, m)), rng.normal(size=m))
+    return net, rng.normal(size=(n, d)), rng.normal(size=n)
+
+
+def with_autograd(net, X, y, steps, lr):
+    W = torch.tensor(net.W, requires_grad=True)
+    X, y, a = map(torch.tensor, (X, y, net.a))
+    errors = []
+    for step in range(steps + 1):
+        v = torch.relu(X @ W) @ a / net.m**0.5 - y
+        errors.append(v.norm().item())
+        if step < steps:
+            W.data -= lr * torch.autograd.grad(v @ v / 2, W)[0]
+    return W.detach().numpy(), errors
+
+
+def assert_matches_autograd(net, X, y):
+    run = nb.train(net, X, y, steps=5)
+    W, errors = with_autograd(net, X, y, 5, run.lr)
+    assert_allclose(run.network.W, W, rtol=1e-10, atol=1e-12)
+    assert_allclose(run.errors, errors, rtol=1e-10, atol=1e-12)
+
+
+@settings(deadline=None, derandomize=True, max_examples=150)
+@given(st.integers(1, 150), st.integers(1, 13), st.integers(1, 40), st.integers(0, 999))
+def test_descent_matches_autograd(n, d, m, seed):
+    assert_matches_autograd(*problem(n, d, m, seed))
+
+
+@pytest.mark.parametrize(
+    "shape", [(5001, 3, 400), (301, 130, 700), (3, 500, 300), (20_001, 70, 2), (9001, 9, 350)]
+)
+def test_large_shapes_match_autograd(shape):
+    assert_matches_autograd(*problem(*shape))
+
+
+def test_a_cpu_with_narrower_vectors_matches_autograd(tmp_path):
+    code = "from test_training import *; assert_matches_autograd(*problem(70, 6, 19))"
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=env, cwd=os.path.dirname(__file__), check=True)
+
+
+@pytest.mark.parametrize("m", [1, 20])
+def test_a_neuron_on_its_kink_gets_no_gradient(m):
+    net = nb.Network(np.zeros((2, m)), np.ones(m))
+    assert not nb.train(net, [[1, 2]], [1], steps=3).network.W.any()
+    assert not net.gradient([[1, 2]], [1]).any()
+
+
+def test_threads_do_not_change_the_result():
+    net, X, y = problem(9001, 9, 350)
+
+    def weights(_):
+        return nb.train(net, X, y, steps=4, lr=1e-5).network.W
+
+    assert_array_equal(weights(None), nb.sweep(weights, [0], workers=1)[0])
+
+
+def test_records_and_snapshots_are_those_of_shorter_runs():
+    net, X, y = problem(9, 2, 5)
+    run = nb.train(net, X, y, steps=50, record=[30, 7], snapshots=True)
+    assert run.steps.tolist() == [0, 7, 30, 50]
+    for step, error in zip(run.steps, run.errors, strict=True):
+        assert_array_equal(run.at(step).W, nb.train(net, X, y, steps=step).network.W)
+        assert_allclose(error, np.linalg.norm(run.at(step)(X) - y))
+    with pytest.raises(ValueError, match="nearest is 7"):
+        run.at(8)
+    with pytest.raises(ValueError, match="from 0 to 50"):
+        nb.train(net, X, y, steps=50, record=[51])
+
+
+def test_memory_does_not_grow_with_the_steps():
+    def peak(steps):
+        tracemalloc.start()
+        nb.train(*problem(5, 3, 4), steps=steps)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(10)
+    assert peak(10**7) < 2 * peak(10**4)
+
+
+def test_ctrl_c_stops_a_long_run_that_shows_progress():
+    code = """
+import _thread, threading, ntkbook as nb
+problem = nb.datasets.example()
+nb.train(*problem, steps=1)
+threading.Timer(3, _thread.interrupt_main).start()
+nb.train(*problem, steps=1e13)
+"""
+    env = {k: v for k, v in os.environ.items() if k != "TQDM_DISABLE"}
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120, env=env)
+    assert b"KeyboardInterrupt" in done.stderr and b"step/s" in done.stderr
+
+
+@pytest.mark.parametrize("lr", [0.01, 1e300])
+def test_divergence_names_a_step_that_works(lr):
+    net, X, y = nb.datasets.example(2160, 100)
+    with pytest.raises(nb.DivergenceError) as error:
+        nb.train(net, X, y, steps=100, lr=lr)
+    safe = float(re.search(r"Use lr=(\S+)", str(error.value))[1])
+    run = nb.train(net, X, y, steps=100, lr=safe)
+    assert run.errors[-1] < run.errors[0] / 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_default_step_is_stable_and_not_timid(seed):
+    net, X, _ = problem(20, 4, 6, seed)
+    all_active = nb.Network(np.ones((4, 6)), net.a)
+    assert nb.stable_lr(net, X) * np.linalg.eigvalsh(nb.ntk(net, X))[-1] <= 1
+    assert_allclose(
+        nb.stable_lr(net, abs(X)) * np.linalg.eigvalsh(nb.ntk(all_active, abs(X)))[-1], 1
+    )
+
+
+def test_a_network_is_immutable_and_owns_its_weights():
+    W = np.ones((2, 3))
+    net = nb.Network(W, [1, -1, 1])
+    W[0, 0] = 5
+    assert net.W[0, 0] == 1
+    for copy in (net, pickle.loads(pickle.dumps(net))):
+        with pytest.raises(ValueError, match="read-only"):
+            copy.W[0, 0] = 2
+
+
+def test_flow_matches_the_matrix_exponential_while_nothing_flips():
+    from scipy.linalg import expm
+
+    _, X, y = problem(6, 2, 1)
+    net, X = nb.Network(5 * np.ones((2, 3)), [1, -1, 1]), abs(X)
+    y = net(X) + y / 10
+    flow = nb.gradient_flow(net, X, y, steps=20, lr=0.1)
+    assert_allclose(flow.network(X) - y, expm(-2 * nb.ntk(net, X)) @ (net(X) - y), atol=1e-6)
+
+
+def test_flow_slides_along_a_kink():
+    flow = nb.gradient_flow(nb.Network([[0.5]], [1]), [1, -1], [-1, -1], steps=100, lr=1)
+    assert abs(flow.network.W.item()) < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_descent_approaches_the_flow_through_flips(seed):
+    example = nb.datasets.example(seed=seed)
+    flow = nb.gradient_flow(*example, steps=20, lr=1).network.W
+    assert_allclose(nb.train(*example, steps=200_000, lr=1e-4).network.W, flow, atol=3e-4)
