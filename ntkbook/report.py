@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass, field
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from .assumptions import Assumptions
 from .inputs import Array
 from .scaled import Scaling
 from .training import Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +76,13 @@ class Report:
         """Clip predictions to `y_range`, if one was stated."""
         return predictions if self.y_range is None else np.clip(predictions, *self.y_range)
 
-    def plot(self) -> "Figure":
-        """Draw the error through training, and predictions against targets."""
-        import matplotlib.pyplot as plt
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the error through training, and predictions against targets; return the two axes."""
+        if axes is None:
+            import matplotlib.pyplot as plt
 
-        figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.4), layout="constrained")
+            _, axes = plt.subplots(1, 2, figsize=(8, 3.4), layout="constrained")
+        left, right = axes
         per_row = 1 / np.sqrt(len(self.targets))
         left.semilogx(self.run.steps[1:], per_row * self.scaling.y_scale * self.run.errors[1:])
         left.lines[0].set_label("network")
@@ -95,8 +94,9 @@ class Report:
             right.plot(held.targets, held.predictions, "x", markersize=3, label="held out")
         right.axline((self.scaling.y_mean,) * 2, slope=1, color="0.3", linewidth=0.8)
         right.set(xlabel="target", ylabel="prediction")
-        left.legend(), right.legend()
-        return figure
+        left.legend()
+        right.legend()
+        return axes
 
     @property
     def advice(self) -> list[str]:
