@@ -41,6 +41,11 @@ sphinx:
     nb_render_markdown_format: myst
     autodoc_member_order: bysource
     autodoc_typehints: none
+    napoleon_use_ivar: true
+    nitpick_ignore_regex: [["py:class", "numpy\\..*"]]
+    exercise_style: solution_follow_exercise
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     bibtex_reference_style: author_year
     bibtex_default_style: plain
     math_numfig: true

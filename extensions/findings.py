@@ -73,7 +73,8 @@ class Table(SphinxDirective):
     optional_arguments, final_argument_whitespace = 1, True
 
     def run(self) -> list[nodes.Node]:
-        return [table_placeholder(table=self.name, paper="".join(self.arguments))]
+        # Sphinx loads MathJax only on pages where it has seen mathematics.
+        return [table_placeholder("", nodes.math(), table=self.name, paper="".join(self.arguments))]
 
 
 class FillTables(SphinxPostTransform):

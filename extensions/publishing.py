@@ -43,6 +43,13 @@ def launch_links(repository: str, filename: str) -> dict[str, str]:
     }
 
 
+def drop_thebe(app: Sphinx) -> None:
+    """Leave out the live-kernel script, which we do not use and which fails on every page."""
+    for listener in list(app.events.listeners["env-before-read-docs"]):
+        if listener.handler.__name__ == "init_thebe_core":
+            app.disconnect(listener.id)
+
+
 class KeepPaperNumbers(SphinxPostTransform):
     r"""Let an equation carry a paper's own number: LaTeX refuses \tag inside Sphinx's `split`."""
 
@@ -57,6 +64,7 @@ class KeepPaperNumbers(SphinxPostTransform):
 
 def setup(app: Sphinx) -> dict[str, Any]:
     os.environ["TQDM_DISABLE"] = "1"  # the chapters' kernels inherit it
+    app.connect("builder-inited", drop_thebe)
     app.connect("source-read", depend_on_package)
     app.connect("html-page-context", offer_notebook)
     app.add_post_transform(KeepPaperNumbers)

@@ -28,7 +28,7 @@ class Decisions:
 
     @property
     def X(self) -> Array:
-        """The paper's three inputs: x₁, x₂ and the setpoint."""
+        """The paper's three inputs, which leave out the previous command."""
         return self.situations[..., :3]
 
     def __len__(self) -> int:

@@ -26,7 +26,7 @@ def test_no_myst_is_left(chapter, student):
 def test_exercises_are_marked_and_students_get_no_solution(chapter):
     titles = re.findall(r"```\{exercise\} (.*)", chapter.text)
     assert len(titles) >= 3
-    assert all(re.search(r"\((easy|medium|hard), (proof|code|explore)\)$", t) for t in titles)
+    assert all(re.search(r"\[(easy|medium|hard), (proof|code|explore)\]$", t) for t in titles)
 
     cells = exercises.read_chapter(chapter.text).cells
     student = [cell.source for cell in notebooks.convert(chapter, student=True).cells]
@@ -37,7 +37,7 @@ def test_exercises_are_marked_and_students_get_no_solution(chapter):
         assert prose.split("```")[2].strip()[:25] not in text
         code = [cell for cell in cells[span] if cell.cell_type == "code"]
         assert [cell.source in student for cell in code] == list(map(exercises.is_check, code))
-        if not title.endswith("proof)"):
+        if not title.endswith("proof]"):
             blanks = re.findall(r"^(?:def )?(\w+)", exercises.starter(cells[span]), re.M)
             assert blanks and all(f"`{name}" in statement for name in blanks), title
 
