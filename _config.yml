@@ -42,7 +42,8 @@ sphinx:
     autodoc_member_order: bysource
     autodoc_typehints: none
     napoleon_use_ivar: true
-    nitpick_ignore_regex: [["py:class", "numpy\\..*"]]
+    napoleon_attr_annotations: false
+    default_role: literal
     exercise_style: solution_follow_exercise
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
@@ -59,5 +60,6 @@ sphinx:
     latex_elements:
       papersize: a4paper
       pointsize: 10pt
+      figure_align: H
       extraclassoptions: openany
       fvset: '\fvset{fontsize=\footnotesize}'

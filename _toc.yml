@@ -1,33 +1,33 @@
 format: jb-book
 root: book/index
 parts:
-  - caption: I. Setting
+  - caption: Setting
     numbered: 1
     chapters:
       - file: book/setting/network
       - file: book/setting/kernel
       - file: book/setting/controller
-  - caption: II. Training error
+  - caption: Training error
     numbered: 1
     chapters:
       - file: book/training/assumptions
       - file: book/training/wide
       - file: book/training/small
       - file: book/training/certificate
-  - caption: III. Generalization
+  - caption: Generalization
     numbered: 1
     chapters:
       - file: book/generalization/rademacher
       - file: book/generalization/learning-curves
       - file: book/generalization/holdout
       - file: book/generalization/closed-loop
-  - caption: IV. Overparameterization
+  - caption: Overparameterization
     numbered: 1
     chapters:
       - file: book/overparameterization/landscape
       - file: book/overparameterization/zhou-training
       - file: book/overparameterization/zhou-generalization
-  - caption: V. Beyond the papers
+  - caption: Beyond the papers
     numbered: 1
     chapters:
       - file: book/beyond/deeper

@@ -8,7 +8,16 @@ import numpy as np
 from . import assumptions
 from .floor import check_size
 from .holdout import holdout_bound
-from .inputs import Array, as_count, as_data, as_positive, as_probability, as_vector, column_names
+from .inputs import (
+    Array,
+    as_count,
+    as_data,
+    as_positive,
+    as_probability,
+    as_vector,
+    column_names,
+    frozen,
+)
 from .report import HeldOut, Report
 from .scaled import Scaling, linear_fit, starting_network
 from .sweeps import sweep
@@ -70,23 +79,47 @@ def analyze(
         y_range=y_range,
         run=run,
         scaling=scaling,
-        targets=y,
+        targets=frozen(y),
         fitted=scaling.restore(run.network(inputs)),
     )
     if held is None:
         return report
+    return replace(report, held_out=_test(report, line, np.column_stack([X, y]), *held, delta))
 
-    X_test, y_test = held
-    predictions = report.predict(X_test)
-    baseline = report.clip(scaling.restore(scaling.inputs(X_test) @ line))
-    seen = {row.tobytes() for row in np.column_stack([X, y])}
-    repeated = sum(row.tobytes() in seen for row in np.column_stack(held))
-    losses, bound = (predictions - y_test) ** 2, None
-    if y_range is not None and repeated < len(y_test):
-        bound = holdout_bound(losses, max_loss=(y_range[1] - y_range[0]) ** 2, delta=delta)
-    linear_mse = float(np.mean((baseline - y_test) ** 2))
-    result = HeldOut(float(losses.mean()), linear_mse, bound, delta, repeated, y_test, predictions)
-    return replace(report, held_out=result)
+
+def _test(report: Report, line: Array, seen: Array, X: Array, y: Array, delta: float) -> HeldOut:
+    inputs = report.scaling.inputs(X)
+
+    def predict(outputs: Array) -> Array:
+        return report.clip(report.scaling.restore(outputs))
+
+    curve = [np.mean((predict(net(inputs)) - y) ** 2) for net in report.run.networks]
+    predictions, best = predict(report.run.network(inputs)), int(np.argmin(curve))
+    known = set(_fingerprints(seen))
+    repeated = np.array([row in known for row in _fingerprints(np.column_stack([X, y]))])
+    bound = None
+    if report.y_range is not None and not repeated.all():
+        # A repeated row may be a copy, so it counts as the worst case; the bound stays valid.
+        worst = (report.y_range[1] - report.y_range[0]) ** 2
+        losses = np.where(repeated, worst, (predictions - y) ** 2)
+        bound = holdout_bound(losses, max_loss=worst, delta=delta)
+    return HeldOut(
+        mse=float(curve[-1]),
+        linear_mse=float(np.mean((predict(inputs @ line) - y) ** 2)),
+        best_mse=float(curve[best]),
+        best_steps=max(1, int(report.run.steps[best])),
+        bound=bound,
+        delta=delta,
+        repeated=int(repeated.sum()),
+        targets=frozen(y),
+        predictions=predictions,
+    )
+
+
+def _fingerprints(rows: Array) -> list[bytes]:
+    """Identify rows to single precision, so that a copy saved as float32 is still a copy."""
+    mantissa, exponent = np.frexp(rows + 0.0)
+    return [row.tobytes() for row in np.ldexp(mantissa.astype(np.float32).astype(float), exponent)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +203,7 @@ def _as_range(y_range: Any, y: Array, name: str = "y") -> tuple[float, float]:
         raise ValueError(f"y_range must be (lowest, highest), not {y_range}.")
     if (outside := np.flatnonzero((y < ends[0]) | (y > ends[1]))).size:
         raise ValueError(
-            f"{name} holds {y[outside[0]]:g} in row {outside[0]}, outside y_range={y_range}. "
+            f"{name} holds {y[outside[0]]} in row {outside[0]}, outside y_range={y_range}. "
             "State the range of all the values that the target can take."
         )
     return ends[0], ends[1]
@@ -181,7 +214,7 @@ def _as_holdout(
 ) -> tuple[Array, Array]:
     if not isinstance(holdout, tuple | list) or len(holdout) != 2:
         raise ValueError("holdout must be a pair (X, y) of rows that training does not see.")
-    X, y = as_data(*holdout, d=len(scaling.varying), columns=scaling.columns, prefix="holdout ")
+    X, y = as_data(*holdout, d=len(scaling.used), columns=scaling.columns, prefix="holdout ")
     if y_range is not None:
         _as_range(y_range, y, "holdout y")
     return X, y

@@ -110,7 +110,7 @@ class _Problem:
 
     blocks: Iterator[Array]
     shape: tuple[int, int]
-    column_scale: Callable[[Array], Array] = lambda norms: norms
+    column_scale: Callable[[Array], Array]
     unwhiten: Callable[[Array], Array] = lambda J: J
     input_noise: float = 0.0
 
@@ -146,4 +146,9 @@ def _of_module(module: Any, X: Any, y: Any) -> _Problem:
         np.column_stack([linear.jacobian(rows).numpy(force=True), *[error[rows].ravel()] * 2])
         for rows in row_blocks(len(error), size)
     )
-    return _Problem(blocks, (error.size, linear.parameter_count))
+    # A weight with no effect on the output has a column of round-off, which must stay small.
+    return _Problem(
+        blocks,
+        (error.size, linear.parameter_count),
+        column_scale=lambda norms: np.where(norms > 1e-14 * norms.max(), norms, norms.max()),
+    )

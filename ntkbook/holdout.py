@@ -37,8 +37,8 @@ def holdout_bound(
     delta, bet = as_probability(delta, "delta"), as_probability(bet, "bet")
     if (outside := np.flatnonzero((losses < 0) | (losses > max_loss))).size:
         raise ValueError(
-            f"losses holds {losses[outside[0]]:g} in row {outside[0]}, outside [0, max_loss] = "
-            f"[0, {max_loss:g}]. Clip the predictions, or state the largest possible loss."
+            f"losses holds {losses[outside[0]]} in row {outside[0]}, outside [0, max_loss] = "
+            f"[0, {max_loss}]. Clip the predictions, or state the largest possible loss."
         )
     scaled, price = losses / max_loss, -np.log(delta) / len(losses)
     mean = scaled.mean()

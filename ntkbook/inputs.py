@@ -15,7 +15,7 @@ Array = NDArray[np.float64]
 
 def as_array(values: Any, name: str) -> Array:
     """Return finite real numbers as float64, or say which entry is not one."""
-    raw = _to_numpy(values, name)
+    raw = to_numpy(values, name)
     if raw.size == 0:
         raise ValueError(f"{name} is empty (shape {raw.shape}); pass at least one value.")
     if raw.dtype.kind in "biuf":
@@ -41,6 +41,8 @@ def as_inputs(
     X: Any, name: str = "X", *, d: int | None = None, columns: Sequence[Hashable] | None = None
 ) -> Array:
     """Return an n × d matrix. A vector is one feature; a DataFrame is matched to `columns`."""
+    if columns is not None:
+        X = _named_rows_as_table(X, columns)
     present = column_names(X)
     if columns is not None and present is not None:
         if missing := [column for column in columns if column not in present]:
@@ -133,7 +135,7 @@ def check_memory(floats: float, task: str, way_out: str) -> None:
     needed, limit = 8 * floats / 1e9, float(os.environ.get("NTKBOOK_MEMORY_GB", "2"))
     if needed > limit:
         raise MemoryError(
-            f"{task} needs about {needed:,.1f} GB, over the limit of {limit:g} GB. {way_out}, "
+            f"{task} needs about {needed:,.2f} GB, over the limit of {limit:g} GB. {way_out}, "
             "or raise the limit with the environment variable NTKBOOK_MEMORY_GB."
         )
 
@@ -145,7 +147,8 @@ def frozen(values: Array) -> Array:
     return copy
 
 
-def _to_numpy(values: Any, name: str) -> NDArray[Any]:
+def to_numpy(values: Any, name: str) -> NDArray[Any]:
+    """Return any kind of array as NumPy, with its entries unchecked."""
     if hasattr(values, "detach"):
         tensor = values.detach().cpu()
         return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)
@@ -160,6 +163,17 @@ def _to_numpy(values: Any, name: str) -> NDArray[Any]:
             f"{name} is ragged: row {row} has shape {shapes[row]} but row 0 has {shapes[0]}. "
             "Give every row the same length."
         ) from None
+
+
+def _named_rows_as_table(X: Any, columns: Sequence[Hashable]) -> Any:
+    """Turn one row of a DataFrame, or a list of such rows or of dicts, into a DataFrame."""
+    if hasattr(X, "to_frame") and len(columns) > 1 and set(columns) <= set(X.index):
+        return X.to_frame().T
+    if isinstance(X, list | tuple) and X and hasattr(X[0], "keys"):
+        import pandas as pd
+
+        return pd.DataFrame(list(X))
+    return X
 
 
 def _is_finite_real(value: Any) -> bool:

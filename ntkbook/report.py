@@ -20,14 +20,19 @@ class HeldOut:
     Attributes:
         mse: The network's test error.
         linear_mse: The linear baseline's.
+        best_mse: The lowest test error at any recorded step.
+        best_steps: That step.
         bound: With probability 1 − `delta`, the expected squared error on a new row is at most
             this. None without `y_range`, or if every held-out row is also a training row.
         delta: The probability that the bound fails.
-        repeated: How many held-out rows are also training rows.
+        repeated: How many held-out rows are also training rows. The bound counts each as the
+            largest possible error.
     """
 
     mse: float
     linear_mse: float
+    best_mse: float
+    best_steps: int
     bound: float | None
     delta: float
     repeated: int
@@ -84,8 +89,8 @@ class Report:
             _, axes = plt.subplots(1, 2, figsize=(8, 3.4), layout="constrained")
         left, right = axes
         per_row = 1 / np.sqrt(len(self.targets))
-        left.semilogx(self.run.steps[1:], per_row * self.scaling.y_scale * self.run.errors[1:])
-        left.lines[0].set_label("network")
+        curve = per_row * self.scaling.y_scale * self.run.errors
+        left.semilogx(self.run.steps[1:], curve[1:], label="network")
         for (label, error), line in zip(self._errors()[1:], ("--", ":", "-."), strict=True):
             left.axhline(per_row * error, color="0.3", linestyle=line, label=label.lower())
         left.set(xlabel="step", ylabel="training error (RMS)")
@@ -101,13 +106,15 @@ class Report:
     @property
     def advice(self) -> list[str]:
         """What to try next, in plain words."""
-        noise = 1e-6 * self.scaling.y_scale * np.sqrt(len(self.targets))
+        noise = self._negligible
         held, steps, width = self.held_out, int(self.run.steps[-1]), self.run.network.m
-        if held and held.mse > max(held.linear_mse, 2 * self.train_error**2 / len(self.targets)):
+        if held and held.mse > 1.1 * held.best_mse + noise**2 / len(self.targets):
             fit = (
-                "The network overfits: on new rows the linear fit does better. Use fewer steps, "
-                "fewer neurons or more rows, or keep the linear fit."
+                f"The network overfits: its test error was lowest, RMS {held.best_mse**0.5:.4g}, "
+                f"at steps={held.best_steps:_}. If you choose that, test again on fresh rows."
             )
+            if held.linear_mse < 1.05 * held.best_mse:
+                fit += " The linear fit does about as well."
         elif self.train_error <= 1.01 * self.irreducible_error + noise:
             fit = "No model fits these rows noticeably better; more steps or neurons cannot help."
         elif self.certified and self.train_error <= 1.1 * self.floor:
@@ -126,15 +133,20 @@ class Report:
         if self.irreducible_error > noise:
             advice.append("Some equal inputs have different targets. A feature may be missing.")
         if held is None:
-            advice.append("Training error says little about new rows. Pass holdout=(X, y).")
+            advice.append("A close fit may be overfitting. To find out, pass holdout=(X, y).")
         elif held.repeated:
             advice.append(
                 f"{held.repeated} of the {len(held.targets)} held-out rows are also training rows. "
-                "If they are copies, remove them: they make the test error look too good."
+                "If they are copies, remove them: they flatter the test error, and weaken or rule "
+                "out a guarantee."
             )
         if held and self.y_range is None:
             advice.append("For a guarantee, state the target's possible values with y_range=.")
         return advice
+
+    @property
+    def _negligible(self) -> float:
+        return 1e-6 * self.scaling.y_scale * np.sqrt(len(self.targets))
 
     def _errors(self) -> list[tuple[str, float]]:
         return [
@@ -146,21 +158,30 @@ class Report:
 
     def _sections(self) -> dict[str, list[tuple[str, str]]]:
         n, scaling, checked = len(self.targets), self.scaling, self.assumptions
-        names = np.array([str(name) for name in scaling.columns or range(len(scaling.varying))])
+        names = np.array([str(name) for name in scaling.columns or range(len(scaling.used))])
         setup = [
-            ("Data", f"{n:,} rows; columns {', '.join(names[scaling.varying]) or 'none'}"),
+            ("Data", f"{n:,} rows; columns {', '.join(names[scaling.used]) or 'none'}"),
             ("Network", f"{self.run.network.m} neurons, {self.run.steps[-1]:,} steps"),
         ]
-        if not scaling.varying.all():
-            setup.append(("Ignored", f"constant columns {', '.join(names[~scaling.varying])}"))
+        if not scaling.used.all():
+            setup.append(("Ignored", f"{', '.join(names[~scaling.used])} (constant or redundant)"))
         training = [(k, f"RMS {e / np.sqrt(n):.4g}, norm {e:.6g}") for k, e in self._errors()]
-        answer = "Yes" if self.certified else "No"
-        training.append(("Certified", f"{answer}. {checked.certificate.reason}"))
-        verdicts = {"C1": checked.c1, "C2": checked.c2, "C2′": checked.c2_prime, "C3": checked.c3}
+        reason = checked.certificate.reason.removesuffix(" Train on.")
+        if not self.certified and self.train_error <= self._negligible:
+            reason = "The error is already zero, which needs no certificate."
+        training.append(("Certified", f"{'Yes' if self.certified else 'No'}. {reason}"))
+        verdicts = [
+            ("C1", "Training comes to rest", checked.c1),
+            ("C2", "Every error can be reduced", checked.c2),
+            ("C2′", "The kernel's rank is constant", checked.c2_prime),
+            ("C3", "The minimum is isolated", checked.c3),
+        ]
         sections = {
             "Set-up": setup,
             "Training error, in the target's units": training,
-            "Assumptions": [(k, f"{v.status}: {v.reason}") for k, v in verdicts.items()],
+            "Assumptions of the theory (a good fit often fails them)": [
+                (name, f"{meaning}: {v.status}. {v.reason}") for name, meaning, v in verdicts
+            ],
         }
         if held := self.held_out:
             sections[f"Test error, on {len(held.targets):,} held-out rows"] = rows = [

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .inputs import Array, as_inputs
+from .linalg import EPS
 from .network import Network
 
 
@@ -15,7 +16,7 @@ class Scaling:
     """The map from a table to the network's inputs, and from its output to the target."""
 
     columns: tuple[Hashable, ...] | None
-    varying: np.ndarray
+    used: np.ndarray
     x_mean: Array
     x_scale: Array
     y_mean: float
@@ -23,17 +24,21 @@ class Scaling:
 
     @classmethod
     def of(cls, X: Array, y: Array, columns: tuple[Hashable, ...] | None) -> "Scaling":
-        """Standardize each column and the target, and drop constant columns."""
+        """Standardize each column and the target, and drop constant and redundant columns."""
         # A spread of a few units in the last place is round-off, not information.
-        varying = np.ptp(X, axis=0) > 1e-15 * np.abs(X).max(axis=0)
-        x_mean, x_scale = _mean_and_spread(X[:, varying])
+        used = np.ptp(X, axis=0) > 1e-15 * np.abs(X).max(axis=0)
+        x_mean, x_scale = _mean_and_spread(X[:, used])
+        if len(X) > len(x_mean) + 1:  # with fewer rows, columns depend on each other by chance
+            rounding = 64 * EPS * np.max(np.abs(X[:, used]) / x_scale, initial=1)
+            kept = _independent((X[:, used] - x_mean) / x_scale, min(rounding, 1e-6))
+            used[used], x_mean, x_scale = kept, x_mean[kept], x_scale[kept]
         y_mean, y_scale = _mean_and_spread(y)
-        return cls(columns, varying, x_mean, x_scale, float(y_mean), float(y_scale))
+        return cls(columns, used, x_mean, x_scale, float(y_mean), float(y_scale))
 
     def inputs(self, X: Any) -> Array:
         """Return the standardized columns and a last column of ones, the bias input."""
-        X = as_inputs(X, d=len(self.varying), columns=self.columns)
-        return np.column_stack([(X[:, self.varying] - self.x_mean) / self.x_scale, np.ones(len(X))])
+        X = as_inputs(X, d=len(self.used), columns=self.columns)
+        return np.column_stack([(X[:, self.used] - self.x_mean) / self.x_scale, np.ones(len(X))])
 
     def targets(self, y: Array) -> Array:
         """Return the standardized target."""
@@ -79,6 +84,17 @@ def starting_network(inputs: Array, targets: Array, width: int, seed: int) -> Ne
     blank = Network(np.column_stack([np.zeros((d, 2)), W]), [1, -1, *a])
     line = np.sqrt(width) * linear_fit(inputs, targets - blank(inputs))
     return Network(np.column_stack([line, -line, W]), blank.a)
+
+
+def _independent(columns: Array, tolerance: float) -> np.ndarray:
+    """Mark the standardized columns that are not combinations of earlier ones."""
+    rest, kept = np.linalg.qr(columns / np.sqrt(len(columns)))[1], []
+    for column in rest.T:  # a view, so it sees the updates
+        size = np.linalg.norm(column)
+        kept.append(size > tolerance)
+        if kept[-1]:
+            rest -= np.outer(column / size, column / size @ rest)
+    return np.array(kept, bool)
 
 
 def _mean_and_spread(values: Array) -> tuple[Array, Array]:

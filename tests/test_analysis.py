@@ -27,7 +27,7 @@ def test_units_and_constant_columns_change_nothing(scale, offset):
     table = (X * [1e-8, 1, 1e8] + [0, 1e5, 0]).assign(constant=0.1)
     scaled = nb.analyze(table, Y * scale + offset, width=12, steps=100)
     assert_allclose(scaled.train_error / scale, plain.train_error, rtol=1e-6)
-    assert "constant columns constant" in str(scaled)
+    assert "constant (constant or redundant)" in str(scaled)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 20])
@@ -81,3 +81,32 @@ def test_the_width_search():
     assert nb.smallest_width(X, Y, error=1, steps=9, max_width=3, workers=1).width is None
     with pytest.raises(ValueError, match="No model reaches"):
         nb.smallest_width([0, 0], [1, 3], error=1)
+
+
+def test_copies_of_training_rows_cannot_buy_a_guarantee():
+    signs = np.sign(RNG.normal(size=300))
+    mostly_seen = X[:45].astype("float32"), signs[:45]
+    held = nb.analyze(X[:40], signs[:40], steps=5000, holdout=mostly_seen, y_range=(-1, 1)).held_out
+    assert held.repeated == 40 and held.bound > 3
+
+
+def test_overfitting_is_named_with_a_better_number_of_steps():
+    noisy = Y + 10 * np.random.default_rng(1).normal(size=300)
+    options = {"width": 50, "holdout": (X[60:], noisy[60:])}
+    report = nb.analyze(X[:60], noisy[:60], steps=100_000, **options)
+    shorter = nb.analyze(X[:60], noisy[:60], steps=report.held_out.best_steps, **options)
+    assert "overfits" in report.advice[0]
+    assert_allclose(shorter.held_out.mse, report.held_out.best_mse)
+
+
+def test_redundant_columns_change_nothing():
+    celsius = (37 + X.a / 100).round(2)
+    plain = nb.analyze(celsius, Y, **QUICK)
+    padded = nb.analyze(np.column_stack([celsius, celsius + 273.15, 2 * celsius]), Y, **QUICK)
+    assert_allclose((padded.floor, padded.train_error), (plain.floor, plain.train_error))
+
+
+def test_single_rows_are_matched_by_name():
+    report, row = nb.analyze(X, Y, **QUICK), X.iloc[0, ::-1]
+    for form in (row, [row], [dict(row)]):
+        assert_allclose(report.predict(form), report.predict(X[:1]))

@@ -101,3 +101,47 @@ def test_embeddings_take_integers():
 def test_mismatches_are_named(model, y, message):
     with pytest.raises(ValueError, match=message):
         nb.decompose(model, X, y)
+
+
+class Wrapped(nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.layer, self.mixer, self.run = nn.Linear(3, 1), torch.eye(3), forward
+
+    def forward(self, x):
+        self.kept = self.run(self, x)
+        return self.kept.squeeze()
+
+
+def test_single_precision_inside_forward_and_kept_activations():
+    model = Wrapped(lambda self, x: self.layer(x.float() @ self.mixer + torch.zeros(3)))
+    model(torch.ones(2, 3))
+    assert_allclose(nb.ntk(model, X), X @ X.T + 1, atol=1e-5)
+    assert nb.decompose(model, X, X[:, 0] ** 2).rank == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_hooks_and_torchscript():
+    hooked = nn.Linear(3, 1)
+    hooked.register_forward_hook(lambda layer, inputs, output: 3 * output)
+    assert_allclose(nb.ntk(hooked, X), 9 * (X @ X.T + 1))
+    assert_allclose(nb.ntk(torch.jit.script(nn.Linear(3, 1)), X), X @ X.T + 1)
+
+
+@pytest.mark.parametrize("mix", [lambda x: x - x.mean(0), nn.functional.dropout])
+def test_a_model_that_is_no_function_of_one_row_is_refused(mix):
+    model = Wrapped(lambda self, x: self.layer(mix(x.repeat(1, 20)).unflatten(1, (20, 3)).sum(1)))
+    state = torch.get_rng_state()
+    with pytest.raises(ValueError, match="random or depends on other rows"):
+        nb.ntk(model, X)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_weight_without_effect_does_not_lower_the_floor():
+    torch.manual_seed(0)
+    layers = nn.Unflatten(1, (1, 8)), nn.Conv1d(1, 3, 3), nn.GroupNorm(3, 3), nn.ReLU()
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(18, 1))
+    rows = np.random.default_rng(0).normal(size=(60, 9))
+    floor = nb.decompose(model, rows[:, :8], rows[:, 8]).floor
+    model[1].bias.requires_grad_(False)
+    assert_allclose(floor, nb.decompose(model, rows[:, :8], rows[:, 8]).floor)
