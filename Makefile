@@ -22,13 +22,13 @@ lint: $(READY)
 pdf: $(READY)
 	LATEXMKOPTS=-halt-on-error $(BUILD) --builder pdflatex .
 
+# The notebooks are the reader's to edit, so they are written only once.
 lab: $(READY)
-	mkdir -p .venv/share/jupyter/lab/settings
-	cp extensions/lab-settings.json .venv/share/jupyter/lab/settings/overrides.json
-	$(BIN)/jupyter lab book
+	test -d my-notebooks || $(BIN)/ntkbook notebooks my-notebooks
+	$(BIN)/jupyter lab my-notebooks
 
 # One chapter alone, as in `make chapter CHAPTER=book/training/small.md`.
-# Its references to other chapters stay unresolved.
+# Its citations and its references to other chapters stay unresolved.
 chapter: $(READY)
 	$(BIN)/jupyter-book build --config _config.yml --path-output . $(or $(CHAPTER),$(error Set CHAPTER))
 

@@ -1,12 +1,15 @@
 """`ntk` and `decompose` beside the usual ways, and how the public calls grow with the rows."""
 
+import os
 import resource
 import subprocess
 import sys
 import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -100,8 +103,29 @@ def main() -> None:
     for name, call in calls.items():
         costs = [cost(call, n) for n in (1000, 10_000, 100_000)]
         print(f"| {name} |", " | ".join(f"{t:.3f} s, {mb:.1f} MB" for t, mb in costs), "|")
-    start_up = seconds(lambda: subprocess.run([sys.executable, "-c", "import ntkbook"], check=True))
-    print(f"python -c 'import ntkbook': {start_up:.2f} s")
+    single_calls()
+
+
+def single_calls() -> None:
+    first_run = "import ntkbook as nb; nb.train(*nb.datasets.example(), steps=200_000)"
+    with TemporaryDirectory() as cache:
+        env = os.environ | {"NUMBA_CACHE_DIR": cache}
+        for name, code in (
+            ("import", "import ntkbook"),
+            ("Example 1, compiling", first_run),
+            ("Example 1, cached", first_run),
+        ):
+            new_process = partial(subprocess.run, [sys.executable, "-c", code], check=True, env=env)
+            print(f"| {name} | {seconds(new_process):.2f} s |")
+    _, X, y = problem(1000, d=8)
+    big_X, big_y, W = nb.shallow.teacher_data(50, 1000, 25)
+    for name, call in {
+        "analyze, 1000 × 8": lambda: nb.analyze(X, y),
+        "gradient_flow": lambda: nb.gradient_flow(*nb.datasets.example(), steps=200_000, lr=0.01),
+        "holdout_bound": lambda: nb.holdout_bound(np.zeros(10**6), max_loss=4),
+        "optimality_gap": lambda: nb.quadratic.optimality_gap(W, big_X, big_y),
+    }.items():
+        print(f"| {name} | {best_seconds(call, 1):.3f} s |")
 
 
 if __name__ == "__main__":

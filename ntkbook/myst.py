@@ -52,6 +52,8 @@ def without_directives(text: str, names: Mapping[str, str]) -> str:
                 title = f"Differs from the paper: {title}"
             case _ if numbered:
                 title = f"{numbered} ({title})"
+        # Within mathematics that spans lines, a quotation's ">" would be read as a symbol.
+        body = re.sub(r"(\$+)[^$]+\1", lambda math: math[0].replace("\n", " "), body)
         return textwrap.indent(f"**{title}**\n\n{body}", "> ", lambda line: True)
 
     def number(label: re.Match[str]) -> str:

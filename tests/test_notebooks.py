@@ -20,6 +20,7 @@ def test_no_myst_is_left(chapter, student):
             compile(cell.source, chapter.filename, "exec")
         else:
             assert not re.search(r"```\{|\{[\w:]+\}`|^:\w+:|\.md\)|\$\$ \(", cell.source, re.M)
+            assert not any("\n>" in m[0] for m in re.finditer(r"(\$+)[^$]+\1", cell.source))
 
 
 @CHAPTERS
