@@ -188,7 +188,7 @@ class Descent:
         (n, d), width = X.shape, _round_up(net.m, lanes)
         work = n * max(width, 8) * (d + 2)
         shards = 1
-        while shards < 8 and work >= 2 * shards * _SHARD_WORK and n >= 32 * shards**4:
+        while shards < 8 and work >= _SHARD_WORK * shards**4 and n >= 32 * shards**4:
             shards *= 2
         share = _round_up(-(-n // shards), together)
         tile = max(4, 2048 // (d + 3)) if self._narrow else 128 if width >= 256 and d > 4 else 32
@@ -221,7 +221,8 @@ class Descent:
         if len(self._shards) == 1:
             return _descend(self._shards[0], self._narrow, count, limit, True)
         work = partial(_descend, narrow=self._narrow, count=count, limit=limit, alone=False)
-        squared = sum(part for part, _ in self._map(work, self._shards))
+        others = self._map(work, self._shards[1:])  # they start while this thread takes the first
+        squared = work(self._shards[0])[0] + sum(part for part, _ in others)
         for shard in self._shards:
             _apply(self._W, shard.G)
         return squared, count if squared <= limit else 0
