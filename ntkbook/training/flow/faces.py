@@ -32,6 +32,7 @@ class Face:
         tight: All the rows whose kinks it holds.
         basis: d × d, orthonormal columns that span the face, then columns of zeros.
         inputs: n × d, the rows of X in that basis.
+        movable: 1 for a row whose pre-activation can change within the face, and otherwise 0.
         dual: d × len(rows), the least change of w that changes one of `rows`' z by 1.
         edges: One unit vector a row, each orthogonal to the face.
         rates: edges × n, how fast each pre-activation changes along each edge.
@@ -47,6 +48,7 @@ class Face:
     tight: Mask
     basis: Array
     inputs: Array
+    movable: Array
     dual: Array
     edges: Array
     rates: Array
@@ -59,7 +61,7 @@ class Face:
         """Return the point of the face nearest to the weights w, whose pre-activations are z."""
         if len(self.rows) == len(w):
             return np.zeros_like(w)
-        return w - self.dual @ z[list(self.rows)]
+        return w - self.dual @ z.take(self.rows) if self.rows else w
 
 
 class Kinks:
@@ -73,6 +75,9 @@ class Kinks:
         self.lengths = _lengths(X / self.units)
         self._real = self.lengths > 0  # a zero row has no kink
         self._blur = ANGLE * self.lengths[:, None]
+        # Times the noise, a negligible distance from each kink. All differ, so ties cannot cycle.
+        uneven = 1 + np.sqrt(2) * np.arange(len(X)) ** 2 % 1
+        self.head_start = uneven * self.lengths * self.units.min() ** 2 / 16
         self._faces: dict[tuple[int, ...], Face] = {}
         self._by_kinks: dict[bytes, Face] = {}
         self.floats = 0  # in all the faces so far
@@ -108,7 +113,8 @@ class Kinks:
         basis = np.zeros_like(Q)
         basis[:, : len(Q) - count] = Q[:, count:]
         inputs = self.along(basis)
-        tight = self._real & ~inputs.any(axis=1)
+        movable = inputs.any(axis=1)
+        tight = self._real & ~movable
         if (key := tight.tobytes()) in self._by_kinks:  # other rows have named this face already
             return self._by_kinks[key]
         dual = Q[:, :count] @ np.linalg.inv(R[:count]).T
@@ -131,11 +137,10 @@ class Kinks:
         edges, beyond = np.hstack([edges, -edges]), members[np.vstack([beyond, beyond])]
         rates = self.along(edges).T
         switched = np.maximum(rates, 0) * tight
-        self.floats += basis.size + inputs.size + dual.size + edges.size + 2 * rates.size
+        self.floats += basis.size + inputs.size + len(X) + dual.size + edges.size + 2 * rates.size
         check_memory(self.floats, "The geometry of the flow", "Use fewer rows")
-        face = Face(
-            rows, tight, basis, inputs, dual, edges.T, rates, switched, beyond, meeting, crowded
-        )
+        within = rows, tight, basis, inputs, movable.astype(float), dual
+        face = Face(*within, edges.T, rates, switched, beyond, meeting, crowded)
         if tight.tobytes() == key:
             self._by_kinks[key] = face
         return face

@@ -21,7 +21,7 @@ def first_zero(start: Array, G: Array, rates: Array, times: Array) -> tuple[floa
     values = G @ done
     sag = (done[:, 1:] - done[:, :-1]) * np.minimum((exponents[:, 1:] - exponents[:, :-1]) / 8, 1)
     lowest = np.minimum(values[:, 1:], values[:, :-1]) + np.minimum(G, 0) @ sag
-    intervals, guards = np.nonzero(lowest.T <= -start)
+    intervals, guards = (lowest.T <= -start).nonzero()
 
     ends, found = times.tolist(), None
     for interval, guard in zip(intervals.tolist(), guards.tolist(), strict=True):
@@ -49,10 +49,10 @@ def _follow(start: float, G: Array, rates: Array, time: float, end: float) -> fl
     terms = np.array([first, second, np.minimum(second, 0), np.minimum(first, 0) * rates**2])
     for _ in range(_MOST_STEPS):
         exponents = decay * time
-        value = start - float(G @ np.expm1(exponents))
+        value = start - float(G.dot(np.expm1(exponents)))
         if value <= 0:
             break
-        slope, curvature, least_curvature, least_third = (terms @ np.exp(exponents)).tolist()
+        slope, curvature, least_curvature, least_third = terms.dot(np.exp(exponents)).tolist()
         root = math.sqrt(slope * slope - 2 * least_curvature * value)
         if slope < 0:
             step = 2 * value / (root - slope)

@@ -16,7 +16,8 @@ from ...network import Network, check_network, outputs_of
 from .minimum import is_local_minimum
 from .neurons import Neuron
 from .problem import MAX_EVENTS, OVERSHOOT, Problem
-from .segments import State, Stuck
+from .segments import Stuck
+from .state import State
 
 
 class Event(NamedTuple):

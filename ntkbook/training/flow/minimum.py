@@ -10,7 +10,7 @@ import numpy as np
 from ..._support.arrays import EPS, Array, Integers
 from .neurons import Neuron
 from .problem import Problem
-from .segments import NULL, State
+from .state import NULL, State
 
 _ON_KINK = 1e-11  # of |w||x|: above the round-off of a solve, and below a dead neuron's overshoot
 _AT_REST = 1e-9  # the share of the predictions' size that the face may still be able to remove

@@ -45,12 +45,12 @@ def settle(
     for _ in range(_MOST_PIVOTS):
         face, on = neuron
         forked |= face.meeting and bool((pull[near] < 0).any())  # among valleys the flow is unique
-        if (loose := near & ~face.tight).any():
+        if np.count_nonzero(loose := near & ~face.tight):
             if room is None:
-                room = _head_start(kinks, noise)
+                room = kinks.head_start * (noise @ kinks.lengths)
             step = -(pull * on) @ face.inputs - velocity @ face.basis
-            gain = np.where(on, 1, -1) * (face.inputs @ step)
-            blocked = np.flatnonzero(loose & (room + gain < 0))
+            gain = np.where(on, 1.0, -1.0) * (face.inputs @ step)
+            (blocked,) = (loose & (room + gain < 0)).nonzero()
             shares = room[blocked] / -gain[blocked]
             share = shares.min(initial=1)
             velocity += share * (face.basis @ step)
@@ -77,8 +77,7 @@ def overshoot(kinks: Kinks, neuron: Neuron, w: Array, distance: float) -> tuple[
     The flow stops a dying neuron exactly on its last kink. Descent overshoots, and it stays dead.
     """
     face, on = neuron
-    idle = ~neuron.edge_gains().any(axis=1)
-    if not idle.any():
+    if not face.rows or not np.count_nonzero(idle := ~neuron.edge_gains().any(axis=1)):
         return neuron, w
     direction = face.edges[idle].sum(axis=0)
     rates = kinks.along(direction[:, None])[:, 0]
@@ -86,9 +85,3 @@ def overshoot(kinks: Kinks, neuron: Neuron, w: Array, distance: float) -> tuple[
     to_next_kink = np.min(-(kinks.X[rising] @ w) / rates[rising], initial=np.inf)
     length = min(distance / np.linalg.norm(direction * kinks.units), max(to_next_kink, 0) / 2)
     return Neuron(kinks.face_of(face.tight & (rates == 0)), on), w + length * direction
-
-
-def _head_start(kinks: Kinks, noise: Array) -> Array:
-    """Return a negligible distance from each kink, all different, so that ties cannot cycle."""
-    uneven = 1 + np.sqrt(2) * np.arange(len(noise)) ** 2 % 1
-    return uneven * kinks.lengths * (noise @ kinks.lengths) * kinks.units.min() ** 2 / 16

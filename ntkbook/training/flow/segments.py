@@ -1,4 +1,4 @@
-"""The flow from one event to the next, in closed form, and the loop that chains these segments."""
+"""The loop that chains the flow's segments, from one event to the next."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,89 +9,21 @@ from ..._support.arrays import EPS, Array, Mask
 from .faces import Kinks
 from .guards import first_zero
 from .neurons import Neuron, overshoot, settle
+from .state import Segment, State
 
 # A guard fires once it is this far below zero, as a share of the terms that make it up. Less, and
 # round-off would fire it. The state after an event is then no tie, and needs no look ahead.
 _NOISE = 32 * EPS
 # The search for an event covers a window of time, cut at these shares of its length.
 _WINDOW = np.append(0, 2.0 ** np.arange(-11, 1))
-NULL = 1e-13  # a singular value of JP below this share of the largest is taken for zero
 _SAFE_TIME = 1e9  # in units of 1/λ₁; such a mode would by then have moved the weights by 1e-4
 _GROWTH = 1e7  # neurons that cancel to this degree leave the error about five digits
 _LAST = 50  # after this many time constants a mode is spent: exp(−50) is far below round-off
+_NEVER = np.inf, 0, None
 
 
 class Stuck(ArithmeticError):
     """The flow cannot be followed further; the message says why."""
-
-
-class Segment(NamedTuple):
-    """The flow while no neuron changes its state. Arrays have one row a neuron.
-
-    Attributes:
-        W: m × d, the weights at its start.
-        v: The errors at its start.
-        rates: The positive eigenvalues of the restricted kernel, largest first.
-        modes: rates × n, each row the part of v along one eigenvector.
-        moves: m × d × rates, how far each mode moves the weights in all time.
-    """
-
-    W: Array
-    v: Array
-    rates: Array
-    modes: Array
-    moves: Array
-
-    def after(self, time: float) -> tuple[Array, Array]:
-        """Return the weights and the errors some time into the segment."""
-        done = -np.expm1(-self.rates * time)
-        return self.W + self.moves @ done, self.v - done @ self.modes
-
-
-class State:
-    """The states of all the neurons, with the arrays that a segment is computed from."""
-
-    def __init__(self, kinks: Kinks, c: Array, y: Array, neurons: list[Neuron]) -> None:
-        (n, d), m = kinks.X.shape, len(c)
-        self.kinks, self.c, self.y, self.neurons = kinks, c, y, list(neurons)
-        self.on, self.sides = np.empty((m, n)), np.empty((m, n))
-        self.bases, self.blocks = np.empty((m, d, d)), np.empty((m, d, n))
-        self.used = np.empty((m, d), bool)
-        self.gains: list[Array] = [np.empty(0)] * m
-        for r, neuron in enumerate(neurons):
-            self.set(r, neuron)
-
-    def set(self, r: int, neuron: Neuron) -> None:
-        """Change one neuron's state."""
-        face, on = self.neurons[r] = neuron
-        self.on[r], self.bases[r] = on, face.basis
-        self.blocks[r] = block = face.inputs.T * (self.c[r] * on)
-        self.used[r] = block.any(axis=1)
-        # A row that cannot move within the face needs no guard.
-        self.sides[r] = np.where(on, 1, -1) * face.inputs.any(axis=1)
-        self.gains[r] = self.c[r] * neuron.edge_gains()
-
-    def column_sizes(self) -> Array:
-        """Return m × d: the size that the features' units give each column of JP."""
-        return np.abs(self.c)[:, None] * (self.kinks.units @ np.abs(self.bases))
-
-    def rank_without_units(self) -> int:
-        """Return the rank of JP with its rows and columns scaled alike."""
-        lengths = np.where(self.kinks.lengths > 0, self.kinks.lengths, 1)
-        balanced = self.blocks[self.used] / self.column_sizes()[self.used, None] / lengths
-        return int(np.linalg.matrix_rank(balanced, rtol=NULL))
-
-    def segment(self, W: Array, Z: Array) -> Segment:
-        """Return the segment that starts at the weights W, with pre-activations Z."""
-        v = self.c @ (Z * self.on) - self.y
-        restricted = self.blocks[self.used]  # (JP)ᵀ, in each face's own coordinates
-        V, sigma, Ut = np.linalg.svd(restricted, full_matrices=False)
-        rank = np.count_nonzero(sigma > NULL * sigma[:1])
-        sigma, Ut = sigma[:rank], Ut[:rank]
-        sizes = Ut @ v
-        moves = np.zeros((*self.used.shape, rank))
-        moves[self.used] = V[:, :rank] * (-sizes / sigma)
-        return Segment(W, v, sigma * sigma, sizes[:, None] * Ut, self.bases @ moves)
 
 
 class Leg(NamedTuple):
@@ -109,7 +41,8 @@ def follow(kinks: Kinks, c: Array, y: Array, W: Array, tolerance: float) -> Iter
     X, Z = kinks.X, W @ kinks.X.T
     pattern, forks = _first_pattern(kinks, c, y, Z)
     state = State(kinks, c, y, [Neuron(kinks.free, on) for on in pattern])
-    start, window = 0.0, 0.0
+    start, window, v = 0.0, 0.0, c @ np.maximum(Z, 0) - y
+    waiting: list[int] = []  # twins leave a kink together, so theirs need no search
     sizes, largest_target = np.zeros(len(W)), np.abs(y).max()
     largest_output = _GROWTH * (largest_target + np.abs(c) @ np.abs(W) @ kinks.units)
     while True:
@@ -117,9 +50,12 @@ def follow(kinks: Kinks, c: Array, y: Array, W: Array, tolerance: float) -> Iter
         sizes = np.maximum(sizes, np.abs(W) @ kinks.units)
         blur = _NOISE * sizes[:, None] * kinks.lengths
         noise = _NOISE * (largest_target + np.abs(c) @ sizes * kinks.lengths)
-        segment = state.segment(W, Z)
-        event = _next_event(state, segment, Z, blur, noise, window)
-        duration, r, row = event or (np.inf, 0, None)
+        if waiting:
+            segment, duration, r, row = Segment.instant(W, v), 0.0, waiting.pop(), None
+        else:
+            segment = state.segment(W, Z)
+            duration, r, row = _next_event(state, segment, Z, blur, noise, window)
+            window, waiting = max(16 * duration, window / 2), state.twins(r) if row is None else []
         leg = Leg(start, duration, segment, tuple(state.neurons), forks)
         safe = _SAFE_TIME / segment.rates[0] if len(segment.rates) else np.inf
         W, v = segment.after(duration)
@@ -127,10 +63,10 @@ def follow(kinks: Kinks, c: Array, y: Array, W: Array, tolerance: float) -> Iter
             yield leg._replace(duration=safe)
             raise Stuck(reason)
         yield leg
-        if event is None:
+        if duration == np.inf:
             return
 
-        start, window = start + duration, max(16 * duration, window / 2)
+        start += duration
         Z = W @ X.T
         neuron = state.neurons[r] if row is None else state.neurons[r].reach(kinks, row)
         W[r] = neuron.face.nearest(W[r], Z[r])
@@ -171,14 +107,14 @@ def _spoilt(state: State, segment: Segment, W: Array, largest_output: float) -> 
 
 def _next_event(
     state: State, segment: Segment, Z: Array, blur: Array, noise: Array, window: float
-) -> tuple[float, int, int | None] | None:
+) -> tuple[float, int, int | None]:
     """Return when the next event comes, its neuron, and the row whose kink it reaches, if any.
 
     One guard for each pair is its distance from the kink. One for each edge of a neuron's face is
     the loss's slope along it. Time is counted in units of the fastest mode's, so nothing overflows.
     """
     if not len(segment.rates):
-        return None
+        return _NEVER
     X, unit = state.kinks.X, float(segment.rates[0])
     rates = segment.rates / unit
     margins = np.maximum(Z * state.sides, 0) + blur
@@ -208,4 +144,4 @@ def _next_event(
             ends = np.cumsum([len(gain) for gain in state.gains])
             return time / unit, int(np.searchsorted(ends, guard - len(r), "right")), None
         begin, end = end, min(64 * end, last)
-    return None
+    return _NEVER

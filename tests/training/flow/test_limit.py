@@ -75,13 +75,14 @@ def examine(net, X, y, rng):
     lr = nb.stable_lr(net, X)
 
     times = np.array([0, *(event.time for event in end.history), end.time + lr])
-    for leg in rng.permutation(np.flatnonzero(np.diff(times) > 1e-3 * lr))[:2]:
+    for leg in rng.permutation(np.flatnonzero(np.diff(times) > 1e-3 * lr + 1e-6 * times[1:]))[:2]:
         gap = times[leg + 1] - times[leg]
         now = times[leg] + rng.uniform(0.1, 0.9) * gap
         h = 1e-3 * (now - times[leg])
         velocity = (end.at(now + h).network.W - end.at(now - h).network.W) / (2 * h)
         distance = distance_from_allowed_velocities(end.at(now).network, X, y, velocity)
-        assert distance < 1e-5 * (1 + np.abs(velocity).max())
+        round_off = 1e-15 * np.abs(end.at(now).network.W).max() / h  # of the difference quotient
+        assert distance < 1e-5 * (1 + np.abs(velocity).max()) + round_off
     assert distance_from_allowed_velocities(end.network, X, y, 0 * net.W) < 1e-7
 
     units = np.maximum(np.abs(X).max(axis=0), 1e-3)[:, None]
@@ -135,6 +136,25 @@ def test_a_crowd_of_kinks_away_from_the_origin_holds_and_lets_go_as_under_descen
     run = nb.train(net, X, y, steps=300_000, lr=1e-5, record=30, snapshots=True)
     for step, W in zip(run.steps, run.snapshots, strict=True):
         assert_allclose(end.at(step * 1e-5).network.W, W, atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_neuron_cut_into_twins_moves_as_the_whole(seed):
+    net, X, y = nb.datasets.example(12, 6, seed=seed)
+    parts = np.array([0.36, 0.48, 0.8])  # their squares add up to 1
+    twins = nb.Network(np.kron(parts, net.W), np.kron(parts * np.sqrt(3), net.a))
+    whole, cut = nb.flow_limit(net, X, y), nb.flow_limit(twins, X, y)
+    for time in (1.0, 1e3, np.inf):
+        assert_allclose(cut.at(time).network.W, np.kron(parts, whole.at(time).network.W), atol=1e-5)
+    assert cut.events == len(cut.history) >= 3 * whole.events
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_network_whose_twins_leave_kinks_together(seed):
+    net, X, y = nb.datasets.example(14, 80, seed=seed)
+    net = nb.Network(net.W, net.a * np.resize([1, 0.5, 2, 0], 80))
+    assert not examine(net, X, y, np.random.default_rng(seed))["apart"]
+    assert 0 in np.diff([event.time for event in nb.flow_limit(net, X, y).history])
 
 
 def test_a_slide_worked_by_hand():
