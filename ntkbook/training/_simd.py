@@ -18,22 +18,26 @@ from numba.extending import models, register_model
 LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_ROW = ir.VectorType(ir.DoubleType(), 4)  # one sample or neuron of `_stretches`
 _ZERO = ir.Constant(_VECTOR, [0.0] * LANES)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name=f"float64x{LANES}")
+    def __init__(self, lanes: int) -> None:
+        super().__init__(name=f"float64x{lanes}")
+        self.lanes = lanes
+
+    @property
+    def compiled(self) -> Any:
+        return ir.VectorType(ir.DoubleType(), self.lanes)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, numba_type.compiled)
 
 
-_vector = _VectorType()
+_vector = _VectorType(LANES)
 intrinsic: Any = _intrinsic  # callers omit the first argument, which Numba's annotations miss
 
 
@@ -75,8 +79,8 @@ def _sum(builder: Any, vector: Any) -> Any:
     return _call(builder, "vector.reduce.fadd", start.type, (start, vector), fastmath=("reassoc",))
 
 
-def _row(builder: Any, data: Any, index: Any) -> Any:
-    return builder.gep(builder.bitcast(data, _ROW.as_pointer()), [index])
+def _row_address(builder: Any, data: Any, index: Any, vector: Any) -> Any:
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [index])
 
 
 @intrinsic
@@ -132,33 +136,51 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def dot_rows(_: Any, A: Any, i: Any, B: Any, j: Any) -> Any:
-    """A[i] @ B[j], for matrices of four columns."""
+def row(_: Any, matrix: Any, i: Any, columns: Any) -> Any:
+    """matrix[i], whose length is that of the tuple `columns`."""
+    vector = _VectorType(len(columns))
 
-    def emit(b: Any, A: Any, i: Any, B: Any, j: Any) -> Any:
-        return _sum(b, b.fmul(b.load(_row(b, A, i), align=8), b.load(_row(b, B, j), align=8)))
+    def emit(b: Any, data: Any, i: Any, _: Any) -> Any:
+        return b.load(_row_address(b, data, i, vector.compiled), align=8)
 
-    return _emitting(types.float64, (A, types.intp, B, types.intp), emit)
-
-
-@intrinsic
-def add_row(_: Any, A: Any, i: Any, factor: Any, B: Any, j: Any) -> Any:
-    """A[i] += factor·B[j], for matrices of four columns."""
-
-    def emit(b: Any, A: Any, i: Any, factor: Any, B: Any, j: Any) -> Any:
-        old, added = b.load(_row(b, A, i), align=8), b.load(_row(b, B, j), align=8)
-        new = _call(b, "fmuladd", _ROW, (_repeat(b, factor, _ROW.count), added, old))
-        b.store(new, _row(b, A, i), align=8)
-
-    return _emitting(types.none, (A, types.intp, types.float64, B, types.intp), emit)
+    return _emitting(vector, (matrix, types.intp, columns), emit)
 
 
 @intrinsic
-def add_difference(_: Any, A: Any, i: Any, B: Any, j: Any, k: Any) -> Any:
-    """A[i] += B[j] − B[k], for matrices of four columns."""
+def set_row(_: Any, matrix: Any, i: Any, vector: Any) -> Any:
+    """matrix[i] = vector."""
 
-    def emit(b: Any, A: Any, i: Any, B: Any, j: Any, k: Any) -> Any:
-        old, plus, minus = (b.load(_row(b, *at), align=8) for at in ((A, i), (B, j), (B, k)))
-        b.store(b.fadd(old, b.fsub(plus, minus)), _row(b, A, i), align=8)
+    def emit(b: Any, data: Any, i: Any, value: Any) -> Any:
+        b.store(value, _row_address(b, data, i, value.type), align=8)
 
-    return _emitting(types.none, (A, types.intp, B, types.intp, types.intp), emit)
+    return _emitting(types.none, (matrix, types.intp, vector), emit)
+
+
+@intrinsic
+def add(_: Any, x: Any, y: Any) -> Any:
+    """x + y."""
+    return _emitting(x, (x, y), lambda b, x, y: b.fadd(x, y))
+
+
+@intrinsic
+def subtract(_: Any, x: Any, y: Any) -> Any:
+    """x − y."""
+    return _emitting(x, (x, y), lambda b, x, y: b.fsub(x, y))
+
+
+@intrinsic
+def times(_: Any, factor: Any, x: Any) -> Any:
+    """factor·x, for a number and a vector."""
+    return _emitting(x, (types.float64, x), lambda b, f, x: b.fmul(_repeat(b, f, x.type.count), x))
+
+
+@intrinsic
+def absolute(_: Any, x: Any) -> Any:
+    """|x|."""
+    return _emitting(x, (x,), lambda b, x: _call(b, "fabs", x.type, [x]))
+
+
+@intrinsic
+def dot(_: Any, x: Any, y: Any) -> Any:
+    """The inner product."""
+    return _emitting(types.float64, (x, y), lambda b, x, y: _sum(b, b.fmul(x, y)))

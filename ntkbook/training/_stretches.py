@@ -1,9 +1,9 @@
-"""A shortcut for long runs with up to four inputs: the same steps, at a fraction of the work.
+"""A shortcut for long runs with up to eight inputs: the same steps, at a fraction of the work.
 
 Put rows that point the same way next to each other. Each neuron is then on for a few *stretches*
 of consecutive rows, and running sums give both the outputs and the gradient from the ends of the
-stretches alone. The stretches hold while no weight strays by more than a margin from where they
-were listed. The few pairs that could flip within that margin are *watched*: computed at each step.
+stretches alone. The stretches hold while no weight strays by more than its margin from where they
+were listed. The few pairs that could flip within the margins are *watched*: computed at each step.
 Only the order of the sums differs from the plain loop, which takes over whenever this one declines.
 """
 
@@ -17,16 +17,17 @@ from .._support.arrays import Array, Integers
 from ..network import Network
 from ._cache import cached
 from ._loop import Descent, aligned, compiled, inlined
-from ._simd import add_difference, add_row, dot_rows
+from ._simd import absolute, add, dot, row, set_row, subtract, times
 
-_COLUMNS = 4  # the inputs are padded to one vector register
-_FEWEST_ROWS, _FEWEST_NEURONS, _FEWEST_PAIRS = 24, 8, 2000  # below these the plain loop is as fast
+_COLUMNS = 4, 8  # the inputs are padded to one vector register or two
+_FEWEST_ROWS, _FEWEST_NEURONS, _FEWEST_PAIRS = 16, 2, 1500  # below these there is little to gain
 _MOST_ROWS = 20_000  # ordering them takes n² operations, and this many about half a second
 _MOST_PAIRS = 600_000  # past it the plain loop is shared among threads
 _FIRST_TRY = 2000  # steps; earlier, the weights move too fast for the stretches to last
 _PAIRS_AN_ENTRY = 6  # a stretch or a watched pair costs about as much as this many plain pairs
-_SHORT_LIFE, _LONG_LIFE = 200, 800  # steps between listings, each of which costs about twenty
-_FIRST_MARGIN = 1e-3  # of the largest weight; it adapts by factors of two
+_LIFE = 400  # the most steps between listings, each of which costs about twenty
+_HEADROOM = 1.5  # a margin is this many times what its weight would travel in a whole life
+_FIRST_MARGIN = 1e-3  # of the largest weight, until each has shown its speed
 _LEAST_MARGIN = 1e-9  # of the largest weight, and far above the round-off of a pre-activation
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly over the unit interval
 _SPREAD = 1e3  # a term this much larger than the median costs a running sum three digits
@@ -35,61 +36,64 @@ _SPREAD = 1e3  # a term this much larger than the median costs a running sum thr
 class _Lists(NamedTuple):
     """The data in the order of the tour, the weights, the stretches and the buffers of a step."""
 
-    X: Array  # n × 4
+    columns: tuple[int, ...]  # its length is that of each row below, so the compiler knows it
+    X: Array
     y: Array
-    W: Array  # m × 4, as are the next four
+    W: Array  # one row a neuron, as have the next four
     c: Array  # a_r / √m, repeated along each row
-    scaled: Array  # c · W
     anchor: Array  # W when the stretches were listed
+    margins: Array  # how far each weight may stray from its anchor
     G: Array  # Σ_i v_i x_i over each neuron's rows
-    changes: Array  # (n + 1) × 4: how the sum of the active neurons' c_r w_r changes at each row
-    sums: Array  # (n + 1) × 4: Σ v_i x_i over the rows before each
+    changes: Array  # n + 1 rows: how the sum of the active neurons' c_r w_r changes at each
+    sums: Array  # n + 1 rows: Σ v_i x_i over the rows before each
     v: Array
-    opened: Integers  # where each neuron's stretch began, while listing
     stretches: NDArray[np.uint32]  # neuron, first row, row after the last
     watched: NDArray[np.uint32]  # neuron, row, whether the pair is on in this step
 
 
 class _Listing(NamedTuple):
-    """How many stretches and watched pairs there are, their margin, and their age in steps."""
+    """How many stretches and watched pairs there are, and their age in steps."""
 
     stretches: int
     watched: int
-    margin: float
     age: int
-    strayed: bool
+    expired: bool
 
 
 @inlined
-def _list(lists: _Lists, margin: float) -> _Listing:
-    """List the stretches and the watched pairs at the present weights, until they are too many."""
-    X, W, opened = lists.X, lists.W, lists.opened
-    stretches = watched = 0
+def _list(lists: _Lists, age: int, least_margin: float) -> _Listing:
+    """List the stretches and the watched pairs at the present weights, until they are too many.
+
+    Each margin first adapts to how far its weight has moved in the last `age` steps.
+    """
+    columns, X, W, margins = lists.columns, lists.X, lists.W, lists.margins
     for at in range(W.size):
+        wanted = _HEADROOM * abs(W.flat[at] - lists.anchor.flat[at]) * _LIFE / age
+        old = margins.flat[at]
+        margins.flat[at] = max(min(max(wanted, old / 2), 4 * old), least_margin)
         lists.anchor.flat[at] = W.flat[at]
-        lists.scaled.flat[at] = lists.c.flat[at] * W.flat[at]
+    stretches = watched = 0
     for r in range(len(W)):
-        opened[r] = -1
-    for i in range(len(X) + 1):
-        row = min(i, len(X) - 1)
-        reach = margin * (abs(X[row, 0]) + abs(X[row, 1]) + abs(X[row, 2]) + abs(X[row, 3]))
-        for r in range(len(W)):
-            z = dot_rows(X, row, W, r) if i == row else -np.inf
+        w, margin, first = row(W, r, columns), row(margins, r, columns), 0
+        for i in range(len(X) + 1):
+            z, reach = -1.0, 0.0
+            if i < len(X):
+                z, reach = dot(row(X, i, columns), w), dot(absolute(row(X, i, columns)), margin)
             if z > reach:
-                opened[r] = i if opened[r] < 0 else opened[r]
                 continue
-            if opened[r] >= 0:
-                entry = lists.stretches[stretches]
-                entry[0], entry[1], entry[2] = r, opened[r], i
-                stretches, opened[r] = stretches + 1, -1
+            if first < i:
+                lists.stretches[stretches, 0] = r
+                lists.stretches[stretches, 1], lists.stretches[stretches, 2] = first, i
+                stretches += 1
+            first = i + 1
             if z > -reach:
                 lists.watched[watched, 0], lists.watched[watched, 1] = r, i
                 watched += 1
             if stretches + watched >= len(lists.watched):
-                return _Listing(stretches, watched, margin, 0, False)
+                return _Listing(stretches, watched, 0, False)
     _scatter(lists.stretches[:stretches])
     _scatter(lists.watched[:watched])
-    return _Listing(stretches, watched, margin, 0, False)
+    return _Listing(stretches, watched, 0, False)
 
 
 @inlined
@@ -104,36 +108,37 @@ def _scatter(entries: NDArray[np.uint32]) -> None:
 @inlined
 def _gradient(lists: _Lists, listing: _Listing) -> float:
     """Add the gradient, less its factors c_r, to G. Return ‖v‖²."""
-    X, v, G, changes, sums = lists.X, lists.v, lists.G, lists.changes, lists.sums
-    stretches, watched = lists.stretches, lists.watched
+    columns, X, v, G = lists.columns, lists.X, lists.v, lists.G
+    stretches, watched, changes, sums = lists.stretches, lists.watched, lists.changes, lists.sums
     for i in range(len(X)):
         v[i] = -lists.y[i]
     for k in range(listing.watched):
-        r, row = watched[k, 0], watched[k, 1]
-        z = dot_rows(X, row, lists.W, r)
+        r, i = watched[k, 0], watched[k, 1]
+        z = dot(row(X, i, columns), row(lists.W, r, columns))
         watched[k, 2] = z > 0
-        v[row] += lists.c[r, 0] * max(z, 0.0)
+        v[i] += lists.c[r, 0] * max(z, 0.0)
     for k in range(listing.stretches):
         r, first, last = stretches[k, 0], stretches[k, 1], stretches[k, 2]
-        add_row(changes, first, 1.0, lists.scaled, r)
-        add_row(changes, last, -1.0, lists.scaled, r)
+        w = times(lists.c[r, 0], row(lists.W, r, columns))
+        set_row(changes, first, add(row(changes, first, columns), w))
+        set_row(changes, last, subtract(row(changes, last, columns), w))
 
-    w0 = w1 = w2 = w3 = g0 = g1 = g2 = g3 = squared = 0.0
+    w = pull = zero = row(sums, 0, columns)  # no row comes before the first
+    squared = 0.0
     for i in range(len(X)):
-        x, change, after = X[i], changes[i], sums[i + 1]
-        w0, w1, w2, w3 = w0 + change[0], w1 + change[1], w2 + change[2], w3 + change[3]
-        error = v[i] + w0 * x[0] + w1 * x[1] + w2 * x[2] + w3 * x[3]
-        g0, g1, g2, g3 = g0 + error * x[0], g1 + error * x[1], g2 + error * x[2], g3 + error * x[3]
-        v[i], after[0], after[1], after[2], after[3] = error, g0, g1, g2, g3
-        squared += error * error
-    for at in range(changes.size):
-        changes.flat[at] = 0.0
+        x, w = row(X, i, columns), add(w, row(changes, i, columns))
+        v[i] = error = v[i] + dot(w, x)
+        pull, squared = add(pull, times(error, x)), squared + error * error
+        set_row(sums, i + 1, pull)
+        set_row(changes, i, zero)
 
     for k in range(listing.stretches):
-        add_difference(G, stretches[k, 0], sums, stretches[k, 2], stretches[k, 1])
+        r, first, last = stretches[k, 0], stretches[k, 1], stretches[k, 2]
+        pull = subtract(row(sums, last, columns), row(sums, first, columns))
+        set_row(G, r, add(row(G, r, columns), pull))
     for k in range(listing.watched):
-        r, row = watched[k, 0], watched[k, 1]
-        add_row(G, r, watched[k, 2] * v[row], X, row)
+        r, i = watched[k, 0], watched[k, 1]
+        set_row(G, r, add(row(G, r, columns), times(watched[k, 2] * v[i], row(X, i, columns))))
     return squared
 
 
@@ -148,9 +153,8 @@ def _descend(
     """
     W, G, c, at_start = lists.W, lists.G, lists.c, 0.0
     for k in range(count):
-        if listing.strayed or listing.age == _LONG_LIFE:
-            factor = 2.0 if listing.age < _SHORT_LIFE else 1.0 if listing.strayed else 0.5
-            listing = _list(lists, max(factor * listing.margin, least_margin))
+        if listing.expired:
+            listing = _list(lists, listing.age, least_margin)
         if listing.stretches + listing.watched >= len(lists.watched):
             return at_start, k, listing
         squared, steepness, strays = _gradient(lists, listing), 0.0, 0
@@ -161,10 +165,10 @@ def _descend(
             return at_start, k, listing
         for at in range(W.size):
             w = W.flat[at] - lr * c.flat[at] * G.flat[at]
-            W.flat[at], lists.scaled.flat[at], G.flat[at] = w, c.flat[at] * w, 0.0
-            strays += 1 if abs(w - lists.anchor.flat[at]) >= listing.margin else 0
-        stretches, watched, margin, age, _ = listing
-        listing = _Listing(stretches, watched, margin, age + 1, strays > 0)
+            W.flat[at], G.flat[at] = w, 0.0
+            strays += 1 if abs(w - lists.anchor.flat[at]) >= lists.margins.flat[at] else 0
+        age = listing.age + 1
+        listing = _Listing(listing.stretches, listing.watched, age, strays > 0 or age == _LIFE)
     return at_start, count, listing
 
 
@@ -180,7 +184,7 @@ class LongDescent(Descent):
     def __init__(self, net: Network, X: Array, y: Array, lr: float, pool: Executor | None) -> None:
         super().__init__(net, X, y, lr, pool)
         pays = (
-            net.d <= _COLUMNS
+            net.d <= max(_COLUMNS)
             and net.m >= _FEWEST_NEURONS
             and _FEWEST_ROWS <= len(X) <= _MOST_ROWS
             and _FEWEST_PAIRS <= len(X) * net.m <= _MOST_PAIRS
@@ -215,30 +219,45 @@ class LongDescent(Descent):
         X, y, c, W = self._X, self._y, self._c, self.weights().T
         rows, neurons = np.abs(X).sum(axis=1), np.abs(c) * np.abs(W).sum(axis=1)
         terms = rows * (np.abs(y) + rows * neurons.sum())
-        if not all(sizes.max() < _SPREAD * np.median(sizes) for sizes in (terms, neurons)):
+        if not (_is_even(terms) and _is_even(neurons)):
             self._next_try *= 2
             return
         if not len(self._order):
             self._order = _tour(X)
         (n, m), room = (len(X), len(W)), len(X) * len(W) // _PAIRS_AN_ENTRY
+        on = X[self._order] @ W.T > 0
+        if np.count_nonzero(on[1:] > on[:-1]) > room / 2:  # known without compiling anything
+            self._next_try *= 2
+            return
+        columns = min(count for count in _COLUMNS if count >= X.shape[1])
+        largest = float(np.abs(W).max())
+
+        def widened(matrix: Array) -> Array:
+            padded = aligned((len(matrix), columns))
+            padded[:, : matrix.shape[1]] = matrix
+            return padded
+
         self._lists = _Lists(
-            X=_widened(X[self._order]),
+            columns=(0,) * columns,
+            X=widened(X[self._order]),
             y=y[self._order],
-            W=_widened(W),
-            c=_widened(np.outer(c, np.ones(_COLUMNS))),
-            scaled=aligned((m, _COLUMNS)),
-            anchor=aligned((m, _COLUMNS)),
-            G=aligned((m, _COLUMNS)),
-            changes=aligned((n + 1, _COLUMNS)),
-            sums=aligned((n + 1, _COLUMNS)),
+            W=widened(W),
+            c=widened(np.outer(c, np.ones(columns))),
+            anchor=widened(W),
+            margins=widened(np.full((m, columns), _FIRST_MARGIN * largest)),
+            G=aligned((m, columns)),
+            changes=aligned((n + 1, columns)),
+            sums=aligned((n + 1, columns)),
             v=np.zeros(n),
-            opened=np.zeros(m, np.int64),
             stretches=np.zeros((room, 3), np.uint32),
             watched=np.zeros((room, 3), np.uint32),
         )
-        largest = float(np.abs(W).max())
         self._least_margin = _LEAST_MARGIN * largest
-        self._listing = _Listing(0, 0, _FIRST_MARGIN * largest, _SHORT_LIFE, True)
+        self._listing = _Listing(0, 0, _LIFE, True)
+
+
+def _is_even(sizes: Array) -> bool:
+    return bool(sizes.max() < _SPREAD * np.quantile(sizes, 0.5, method="lower"))
 
 
 def _tour(X: Array) -> Integers:
@@ -250,9 +269,3 @@ def _tour(X: Array) -> Integers:
         directions[:, [i, nearest]] = directions[:, [nearest, i]]
         order[[i, nearest]] = order[[nearest, i]]
     return order
-
-
-def _widened(matrix: Array) -> Array:
-    padded = aligned((len(matrix), _COLUMNS))
-    padded[:, : matrix.shape[1]] = matrix
-    return padded

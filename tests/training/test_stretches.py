@@ -24,9 +24,27 @@ def both_loops(net, X, y, lr):
     return long._lists is not None
 
 
-@pytest.mark.parametrize("shape", [(200, 1, 11), (101, 2, 37), (150, 3, 40), (400, 4, 30)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (200, 1, 11),
+        (101, 2, 37),
+        (150, 3, 40),
+        (400, 4, 30),
+        (900, 3, 2),
+        (999, 5, 9),
+        (3000, 6, 3),
+    ],
+)
 def test_the_shortcut_takes_the_steps_of_the_plain_loop(shape):
     net, X, y = problem(*shape)
+    assert both_loops(net, X, y, nb.stable_lr(net, X))
+
+
+def test_eight_inputs_take_the_shortcut_if_the_rows_lie_near_a_plane():
+    net, X, y = problem(100, 8, 30)
+    assert not both_loops(net, X, y, nb.stable_lr(net, X))
+    X[:, 2:] = X[:, :2] @ np.ones((2, 6)) + 0.01 * X[:, 2:]
     assert both_loops(net, X, y, nb.stable_lr(net, X))
 
 
@@ -53,6 +71,12 @@ def test_a_huge_term_is_kept_out_of_the_running_sums():
     net = nb.Network(np.vstack([np.full(30, 3.0), net.W[1:]]), net.a)
     X[0], y[0] = (-1, 0, 0), 1e12  # no neuron is on for this row
     assert not both_loops(net, X, y, nb.stable_lr(net, X) / 10)
+
+
+def test_so_is_the_larger_of_two_very_unequal_neurons():
+    net, X, _ = problem(900, 3, 2)
+    net = nb.Network(net.W * [1, 1e9], net.a)
+    assert not both_loops(net, X, net(X) + np.sin(X[:, 0]), 0.0)
 
 
 def test_the_plain_loop_takes_over_when_the_lists_grow_long():
