@@ -20,14 +20,21 @@ from timing import best_seconds, seconds
 import ntkbook as nb
 
 CHAPTER = Path(__file__).resolve().parents[1] / "book/beyond/own-controller.md"
-DEFAULTS = dict(layers=3, neurons=50, activation="tanh", scaling=True, rate=1e-3, batch=1000)
+DEFAULTS = dict(
+    n_hidden_layers=3,
+    n_neurons=50,
+    act_fn="tanh",
+    scaling=True,
+    learning_rate=1e-3,
+    batch_size=1000,
+)
 CHOICES = {  # tried in this order, each with the best of those before it
-    "batch": [64, 256],
-    "rate": [3e-3, 1e-2, 3e-2],
+    "batch_size": [64, 256],
+    "learning_rate": [3e-3, 1e-2, 3e-2],
     "scaling": [False],
-    "activation": ["relu", "leaky_relu"],
-    "layers": [1, 2, 4],
-    "neurons": [12, 25, 100],
+    "act_fn": ["relu", "leaky_relu"],
+    "n_hidden_layers": [1, 2, 4],
+    "n_neurons": [12, 25, 100],
 }
 CALLER = """
 void decide_all(const float *x, float *y, long n) {
@@ -55,11 +62,9 @@ def tune() -> None:
     held = nb.imitation.label(book.teacher, book.draw(1000, book.LABEL_BOX, "errors", 1))
 
     def error(settings: dict[str, object]) -> float:
-        tool = book.train_tool(rows.X, rows.y, **settings)
-        rms = np.sqrt(np.mean((book.as_policy(tool)(held.X) - held.y) ** 2))
-        print(
-            "", *settings.values(), tool.net.count_params(), f"{rms:.4f} |", sep=" | ", flush=True
-        )
+        tool = book.train_tool(rows, **settings)
+        rms = np.sqrt(np.mean((tool(held.X) - held.y) ** 2))
+        print("", *settings.values(), tool.weights, f"{rms:.4f} |", sep=" | ", flush=True)
         return rms
 
     print("", *DEFAULTS, "weights", "RMS error |", sep=" | ")

@@ -1,5 +1,6 @@
 from . import analysis as analysis
 from . import assumptions as assumptions
+from . import baseline as baseline
 from . import bounds as bounds
 from . import certificate as certificate
 from . import datasets as datasets

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from functools import cache
 
+from pybtex.backends.plaintext import Backend
 from pybtex.database import Entry, Person, parse_file
 from pybtex.richtext import Text
 
 from .contents import ROOT
+
+_TEXT = Backend()  # finding it by name would search every installed package, at each call
 
 
 def short(key: str) -> str:
@@ -34,7 +37,7 @@ def _surname(person: Person) -> str:
 
 
 def _plain(latex: str) -> str:
-    return Text.from_latex(latex).render_as("text")
+    return Text.from_latex(latex).render(_TEXT)
 
 
 @cache

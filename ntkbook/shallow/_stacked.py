@@ -56,8 +56,13 @@ class _Stack:
         for block in row_blocks(len(self.W), self._block):
             output, gates = self._forward(self.W[block])
             outputs.append(output)
-            gates *= (output - self.y)[:, None, :]
-            xp.matmul(gates.reshape(-1, n), self.X, out=self.slope[block].reshape(-1, d))
+            errors = output - self.y
+            if gates.shape[1] > 2 * d:  # the errors multiply whichever factor is much the smaller
+                weighted = errors[:, None, :] * self._transposed
+                xp.matmul(gates, weighted.swapaxes(1, 2), out=self.slope[block])
+            else:
+                gates *= errors[:, None, :]
+                xp.matmul(gates.reshape(-1, n), self.X, out=self.slope[block].reshape(-1, d))
         self.outputs = xp.concatenate(outputs)
         residual = self.outputs - self.y
         loss = xp.linalg.vecdot(residual, residual) / n
