@@ -21,10 +21,11 @@ RECIPES = {  # name: generator, size, seed
     "samples": (mpc.independent_samples, 5000, 2),
 }
 
-_PENCIL_STARTS = {  # each neuron's slope and height
-    "line": [(-1, 2), (-1, 3)],
-    "escape": [(-2, 4), (3, 4)],
-    "slide": [(-4, -1), (0, 2)],
+_PENCIL_RUNS = {  # each neuron's slope and height, and the targets
+    "line": ([(-1, 2), (-1, 3)], (3, 1, 5)),
+    "escape": ([(-2, 4), (3, 4)], (3, 1, 5)),
+    "slide": ([(-4, -1), (0, 2)], (3, -1, 5)),
+    "trap": ([(1.8, 1.4)], (-2, 3, 1)),
 }
 
 
@@ -86,7 +87,8 @@ def pencil(run: str = "line") -> tuple[Network, Array, Array]:
     Args:
         run: "line" starts where nothing flips, and stops at the best straight line. "escape"
             starts where two flips open the way to zero error. "slide" lowers the middle target
-            to −1, and ends on that sample's kink.
+            to −1, and ends on that sample's kink. "trap" has one neuron and the targets −2, 3, 1,
+            and descent hops across its last kink for ever.
 
     Returns:
         The triple `net, X, y`, as from :func:`example`.
@@ -95,12 +97,12 @@ def pencil(run: str = "line") -> tuple[Network, Array, Array]:
     >>> net(X).round(6)
     array([7., 5., 3.])
     """
-    if run not in list(_PENCIL_STARTS):
-        raise ValueError(f"run must be one of {', '.join(_PENCIL_STARTS)}, not {run!r}.")
+    if run not in list(_PENCIL_RUNS):
+        raise ValueError(f"run must be one of {', '.join(_PENCIL_RUNS)}, not {run!r}.")
+    neurons, targets = _PENCIL_RUNS[run]
     X = np.array([[-1.0, 1.0], [0.0, 1.0], [1.0, 1.0]])
-    y = np.array([3.0, -1.0 if run == "slide" else 1.0, 5.0])
-    # The √2 cancels the network's 1/√m, so that the predictions are whole numbers.
-    return Network(np.sqrt(2) * np.transpose(_PENCIL_STARTS[run]), [1, 1]), X, y
+    W = np.sqrt(len(neurons)) * np.transpose(neurons)  # which cancels the network's 1/√m
+    return Network(W, np.ones(len(neurons))), X, np.array(targets, float)
 
 
 def _generate(name: str) -> NDArray[np.float32]:

@@ -57,16 +57,20 @@ def test_the_data_loads_without_do_mpc():
 
 @pytest.mark.parametrize(
     ("run", "weights", "error", "events"),
-    [("line", [[0.5, 0.5], [1, 2]], 6**0.5, 0), ("slide", [[-4, 5], [-1, 0]], 1, 2)],
+    [
+        ("line", [[0.5, 0.5], [1, 2]], 6**0.5, 0),
+        ("slide", [[-4, 5], [-1, 0]], 1, 2),
+        ("trap", [[1], [1]], 3, 1),
+    ],
 )
 def test_the_pencil_runs_end_where_the_book_works_out_by_hand(run, weights, error, events):
     end = nb.flow_limit(*nb.datasets.pencil(run))
-    assert_allclose(end.network.W / 2**0.5, weights, atol=1e-9)
+    assert_allclose(end.network.W / end.network.m**0.5, weights, atol=1e-9)
     assert end.error == pytest.approx(error) and end.events == events
 
 
-def test_the_third_pencil_run_escapes_and_there_is_no_fourth():
+def test_one_pencil_run_escapes_and_an_unknown_one_is_refused():
     end = nb.flow_limit(*nb.datasets.pencil("escape"))
     assert end.error < 1e-9 and end.events == 2
-    with pytest.raises(ValueError, match="line, escape, slide"):
+    with pytest.raises(ValueError, match="line, escape, slide, trap"):
         nb.datasets.pencil("stall")

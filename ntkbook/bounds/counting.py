@@ -13,8 +13,8 @@ from .._support.memory import check_memory
 from .._support.validation import as_count, as_data, as_probability, as_range
 from ..network import Network, check_network, outputs_of
 from .grid import NOTCHES, Grid, Rows, column_scales, improve, round_to_grid, unit_outputs, units_of
+from .holdout import betting_share
 
-_STAKE = 0.9  # as in `holdout_bound`. It is no argument, since a choice would have to be paid for
 _MOST_WEIGHT_BITS = 16  # finer rounding changes the loss by less than a bit costs on 10⁹ rows
 _SEARCH_ROWS = 2000  # enough to tell two moves apart; the bound itself uses every row
 
@@ -136,8 +136,7 @@ def betting_bound(losses: Array, bits: float, y_range: tuple[float, float], delt
     """Return the betting bound at the level δ·2^−bits, which may be too small for a float."""
     largest = (y_range[1] - y_range[0]) ** 2
     price = (bits * math.log(2) - math.log(delta)) / len(losses)
-    share = -np.expm1(np.log1p(-_STAKE * losses / largest).mean() - price) / _STAKE
-    return float(largest * min(share, 1))
+    return float(largest * betting_share(losses / largest, price))  # another bet would cost bits
 
 
 def _certify(grid: Grid, rows: Rows, delta: float) -> Counted:

@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import rel_entr
 
+from .._support.arrays import Array
 from .._support.validation import as_positive, as_probability, as_vector
 
+BET = 0.9
 _ALMOST_ONE = 1 - 1e-15  # kl is infinite at 1, where a root finder cannot start
 
 
@@ -18,7 +20,7 @@ def holdout_bound(
     max_loss: float,
     delta: float = 0.05,
     method: Literal["betting", "kl", "hoeffding"] = "betting",
-    bet: float = 0.9,
+    bet: float = BET,
 ) -> float:
     """Return a number that is at least the population loss with probability 1 − `delta`.
 
@@ -50,7 +52,7 @@ def holdout_bound(
     scaled, price = values / max_loss, -np.log(delta) / len(values)
     mean = scaled.mean()
     if method == "betting":
-        bound = -np.expm1(np.log1p(-bet * scaled).mean() - price) / bet
+        bound = betting_share(scaled, price, bet)
     elif method == "hoeffding":
         bound = mean + np.sqrt(price / 2)
     elif method == "kl":
@@ -58,6 +60,11 @@ def holdout_bound(
     else:
         raise ValueError(f"method must be 'betting', 'kl' or 'hoeffding', not {method!r}.")
     return float(max_loss * min(bound, 1))
+
+
+def betting_share(scaled: Array, price: float, bet: float = BET) -> float:
+    """Return the betting bound for n losses in [0, 1], where `price` is log(1/δ)/n."""
+    return min(-np.expm1(np.log1p(-bet * scaled).mean() - price) / bet, 1)
 
 
 def _kl_inverse(mean: float, price: float) -> float:
