@@ -35,6 +35,7 @@ sphinx:
     laboratory: extensions
     findings: extensions
     equations: extensions
+    typography: extensions
     links: extensions
     search: extensions
     publishing: extensions
@@ -44,6 +45,9 @@ sphinx:
     book_description: >-
       An executable book on why small ReLU networks stop at a non-zero training error, and how
       well they generalize. It reproduces two papers, with proofs, code and exercises.
+    chapters_run_alone:  # nearly all of their time is in sweeps, which can use every core
+      - book/generalization/learning-curves
+      - book/overparameterization/zhou-training
     nb_eval_name_regex: ".+"
     nb_merge_streams: true
     nb_render_markdown_format: myst

@@ -132,14 +132,24 @@ def execute_chapters(app: Sphinx, env: BuildEnvironment, pages: list[str]) -> No
     reading_order = list(getattr(app.config, "external_site_map", None) or [])
     last_first = [page for page in reversed(reading_order) if page in pages]
     jobs = list(_outdated(app, last_first + [page for page in pages if page not in last_first]))
+    # The others have compiled the package's loops by the time that the long chapters need them.
+    alone = app.config.chapters_run_alone
+    failed = _execute_all(app, [job for job in jobs if job[0] not in alone], MOST_AT_ONCE)
+    failed += _execute_all(app, [job for job in jobs if job[0] in alone], 1)
+    if failed:
+        raise ChapterError(f"a cell failed in {', '.join(failed)}. The tracebacks are above.")
+
+
+def _execute_all(app: Sphinx, jobs: list[tuple[str, NotebookNode]], most_at_once: int) -> list[str]:
+    """Run the scripts, with the cores shared among those that run at once. Return which failed."""
     if not jobs:
-        return
-    at_once = min(joblib.cpu_count(), MOST_AT_ONCE, len(jobs))
+        return []
+    at_once = min(joblib.cpu_count(), most_at_once, len(jobs))
     logger.info("executing %d chapters, %d at a time", len(jobs), at_once)
     limits = joblib.cpu_count() // at_once, app.config.nb_execution_timeout
     runs = (
         joblib.delayed(_execute)(
-            page, notebook, Path(env.doc2path(page)).parent, _record_path(app, page), *limits
+            page, notebook, Path(app.env.doc2path(page)).parent, _record_path(app, page), *limits
         )
         for page, notebook in jobs
     )
@@ -150,8 +160,7 @@ def execute_chapters(app: Sphinx, env: BuildEnvironment, pages: list[str]) -> No
         if error:
             logger.info("%s", error)  # at once, while the others still run
             failed.append(page)
-    if failed:
-        raise ChapterError(f"a cell failed in {', '.join(failed)}. The tracebacks are above.")
+    return failed
 
 
 class Playback(NotebookClientBase):
@@ -191,6 +200,7 @@ class Playback(NotebookClientBase):
 
 def setup(app: Sphinx) -> dict[str, Any]:
     myst_nb.sphinx_.create_client = partial(Playback, app)  # type: ignore[assignment]
+    app.add_config_value("chapters_run_alone", [], "")
     app.connect("source-read", note_inputs)
     app.connect("env-before-read-docs", execute_chapters)
     return {"parallel_read_safe": True}

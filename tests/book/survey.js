@@ -41,6 +41,20 @@
       return copy.textContent.match(/.{0,30}(\$|\\[a-z]{3}|\{[a-z:]+\}`|\{eval\}|np\.float|\bnan\b).{0,30}/g) ?? [];
     },
 
+    pythonNumbers: () => all("span.text_plain").filter((value) => /\de[+-]\d/.test(value.textContent)).map(name),
+
+    strayPunctuation: () =>
+      shown("span.math")
+        .filter((formula) => {
+          const after = formula.nextSibling;
+          if (after?.nodeType !== Node.TEXT_NODE || !/^[.,;:)]/.test(after.data)) return false;
+          const mark = new Range();
+          mark.setStart(after, 0);
+          mark.setEnd(after, 1);
+          return box(mark).right <= box(formula).right;
+        })
+        .map(name),
+
     wider() {
       if (document.documentElement.scrollWidth <= innerWidth) return [];
       return ["the page", ...all("p, figure, dl").filter(scrolls).map(name)];

@@ -1,5 +1,7 @@
 """The build runs chapters side by side, runs them again only when it must, and stays strict."""
 
+import re
+
 import joblib
 import pytest
 from bs4 import BeautifulSoup
@@ -38,6 +40,7 @@ assert x == 2
 
 Then {{eval}}`f"{{x}}"`.
 """
+CORES = '\n```{code-cell}\nimport joblib\n```\n\nCores: {eval}`f"{joblib.cpu_count()}"`.'
 WAIT_FOR_THE_OTHER = """
 ```{code-cell}
 for _ in range(600):
@@ -69,12 +72,30 @@ def prose(book, page):
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
 def test_two_chapters_run_at_once_and_share_the_cores(small_book):
-    cores = '\n```{code-cell}\nimport joblib\n```\n\nCores: {eval}`f"{joblib.cpu_count()}"`.'
-    pages = {name: chapter(name) + WAIT_FOR_THE_OTHER + cores for name in ("one", "two")}
+    pages = {name: chapter(name) + WAIT_FOR_THE_OTHER + CORES for name in ("one", "two")}
     book = small_book(pages | {"front": "# Front"}, CONTENTS)
     succeeded, log = book.build()
     assert succeeded, log
     assert prose(book, "one") == f"First 1. Then 2. Cores: {joblib.cpu_count() // 2}."
+
+
+def test_a_long_chapter_runs_last_and_alone_on_every_core(small_book):
+    long = "book/generalization/learning-curves"
+    pages = {name: chapter(name) + CORES for name in ("one", "two", long)}
+    book = small_book(pages | {"front": "# Front"}, f"{CONTENTS}- file: {long}\n")
+    succeeded, log = book.build()
+    assert succeeded, log
+    assert re.findall(r"(\S+): executed in", log)[2:] == [long]
+    assert prose(book, long).endswith(f"Cores: {joblib.cpu_count()}.")
+
+
+def test_quoted_values_show_powers_of_ten(small_book):
+    values = ' {eval}`f"{2e14:.0e}, {-3.6e-5:.2g}, {1e-9:g} and {0.25}"`, but 2e+14 as typed.'
+    book = small_book({"front": chapter("one") + values}, "")
+    succeeded, log = book.build()
+    assert succeeded, log
+    shown = prose(book, "front").replace("\N{NBSP}", " ")
+    assert shown.endswith("2 × 10¹⁴, -3.6 × 10⁻⁵, 10⁻⁹ and 0.25, but 2e+14 as typed.")
 
 
 def test_a_chapter_runs_again_only_when_its_results_can_change(small_book):

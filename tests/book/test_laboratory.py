@@ -8,11 +8,8 @@ import json
 import math
 import re
 import shutil
-import threading
 import zipfile
-from contextlib import contextmanager
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
 
@@ -190,15 +187,6 @@ window.Worker = class extends Worker {
 """
 
 
-@contextmanager
-def serving(folder):
-    handler = partial(SimpleHTTPRequestHandler, directory=folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 def copy_of_site(book, folder, runtime):
     shutil.copytree(book.folder / "_build/html", folder, dirs_exist_ok=True)
     extension.install(folder / "_static/laboratory", runtime)
@@ -212,7 +200,7 @@ def live_site(book, need, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def address(live_site):
+def address(serving, live_site):
     """Stands in for the whole site's address, which `visit` would otherwise open."""
     with serving(live_site) as address:
         yield address
@@ -470,7 +458,7 @@ def test_the_still_picture_gives_way_to_the_panel(page):
     expect(page.locator("div.lab-still")).to_be_hidden()
 
 
-def test_without_the_runtime_the_page_is_a_still_picture(book, new_visit, tmp_path):
+def test_without_the_runtime_the_page_is_a_still_picture(serving, book, new_visit, tmp_path):
     with serving(copy_of_site(book, tmp_path, tmp_path / "no runtime")) as address:
         visit = new_visit(address=address)
         with visit.page.expect_response("**/contents.json"):
@@ -485,7 +473,9 @@ def test_from_disk_the_page_is_a_still_picture(live_site, new_visit):
     assert not visit.problems
 
 
-def test_a_runtime_that_fails_leaves_the_still_picture_and_says_so(book, new_visit, tmp_path):
+def test_a_runtime_that_fails_leaves_the_still_picture_and_says_so(
+    serving, book, new_visit, tmp_path
+):
     (runtime := tmp_path / "runtime").mkdir()
     (runtime / "contents.json").write_text('{"folder": "lost"}')
     with serving(copy_of_site(book, tmp_path / "site", runtime)) as address:
@@ -494,7 +484,7 @@ def test_a_runtime_that_fails_leaves_the_still_picture_and_says_so(book, new_vis
         assert_still(page)
 
 
-def test_the_whole_site_has_a_live_laboratory(site, need, new_visit):
+def test_the_whole_site_has_a_live_laboratory(serving, site, need, new_visit):
     contents = site / "_static/laboratory/runtime/contents.json"
     need(json.loads(contents.read_text()), "the site needs `make runtime` before `make book`")
     with serving(site) as address:

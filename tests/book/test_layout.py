@@ -13,6 +13,7 @@ FAULTS = {
     "laptop": [
         "broken",
         "rawMarkup",
+        "pythonNumbers",
         "wider",
         "narrowCode",
         "cutEquations",
@@ -22,6 +23,7 @@ FAULTS = {
     "phone": [
         "wider",
         "wrongCues",
+        "strayPunctuation",
         "coveredEquations",
         "clippedTransposes",
         "lostKeys",
