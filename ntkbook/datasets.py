@@ -21,7 +21,8 @@ RECIPES = {  # name: generator, size, seed
     "samples": (mpc.independent_samples, 5000, 2),
 }
 
-_PENCIL_RUNS = {  # each neuron's slope and height, and the targets
+# Each neuron's slope and height, and the targets.
+_PENCIL_RUNS: dict[str, tuple[list[tuple[float, float]], tuple[float, ...]]] = {
     "line": ([(-1, 2), (-1, 3)], (3, 1, 5)),
     "escape": ([(-2, 4), (3, 4)], (3, 1, 5)),
     "slide": ([(-4, -1), (0, 2)], (3, -1, 5)),
