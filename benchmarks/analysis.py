@@ -125,7 +125,7 @@ def single_calls() -> None:
         "holdout_bound": lambda: nb.holdout_bound(np.zeros(10**6), max_loss=4),
         "optimality_gap": lambda: nb.quadratic.optimality_gap(W, big_X, big_y),
     }.items():
-        print(f"| {name} | {best_seconds(call, 1):.3f} s |")
+        print(f"| {name} | {best_seconds(call):.3f} s |")
 
 
 if __name__ == "__main__":

@@ -12,12 +12,12 @@ from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
 
-import jupytext
 import matplotlib
 import numpy as np
 from timing import best_seconds, seconds
 
 import ntkbook as nb
+from ntkbook._course.exercises import shown_code
 
 CHAPTER = Path(__file__).resolve().parents[1] / "book/beyond/own-controller.md"
 DEFAULTS = dict(
@@ -46,10 +46,9 @@ void decide_all(const float *x, float *y, long n) {
 def run_chapter(until: str) -> SimpleNamespace:
     """Run the chapter's visible cells through the one that defines a name, and return its names."""
     names: dict[str, object] = {}
-    for cell in jupytext.read(CHAPTER).cells:
-        if cell.cell_type == "code" and "book-check" not in cell.metadata.get("tags", []):
-            with redirect_stdout(StringIO()):
-                exec(cell.source.replace("plt.show()", "plt.close()"), names)
+    for code in shown_code(CHAPTER.read_text(encoding="utf-8")):
+        with redirect_stdout(StringIO()):
+            exec(code.replace("plt.show()", "plt.close()"), names)
         if until in names:
             break
     return SimpleNamespace(**names)

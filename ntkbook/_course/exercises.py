@@ -22,6 +22,12 @@ def tagged(cell: NotebookNode, *tags: str) -> bool:
     return any(tag in cell.metadata.get("tags", []) for tag in tags)
 
 
+def shown_code(text: str) -> list[str]:
+    """Return the code that a chapter's page shows, cell by cell. It runs as a script."""
+    code = (cell for cell in read_chapter(text).cells if cell.cell_type == "code")
+    return [cell.source for cell in code if not tagged(cell, "book-check", "check", *TRIALS)]
+
+
 def solutions(cells: list[NotebookNode]) -> Iterator[slice]:
     """Yield the span of each solution among the cells from `read_chapter`."""
     starts = [i for i, cell in enumerate(cells) if "{solution-start}" in cell.source]

@@ -58,6 +58,13 @@ def test_students_get_checks_and_room_to_answer_but_no_solution_or_test(chapter)
     assert tests and not [cell.source for cell in tests if cell.source in student]
 
 
+def test_the_shown_code_leaves_out_checks_and_other_settings():
+    tags = "book-check", "check", "other-settings", "right-answer", "wrong-answer", "hide-input"
+    cells = [f"```{{code-cell}} ipython3\n:tags: [{tag}]\n\nx = {tag!r}\n```\n" for tag in tags]
+    shown = exercises.shown_code("\n".join([SMALL, *cells]))
+    assert shown == ["x = 1", "x += 2", "x = 'hide-input'"]
+
+
 @pytest.fixture
 def small(tmp_path, monkeypatch):
     monkeypatch.setattr(results, "EXECUTED", tmp_path)

@@ -45,12 +45,7 @@ np.savez("loop.npz", A=by_state, B=by_force, states=verdict.states, commands=ver
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """Where the chapter and its solutions ran, with what they printed in output.txt."""
-    script = "\n\n".join(
-        cell.source
-        for cell in exercises.read_chapter(CHAPTER.read_text(encoding="utf-8")).cells
-        if cell.cell_type == "code"
-        and not exercises.tagged(cell, "book-check", "check", *exercises.TRIALS)
-    )
+    script = "\n\n".join(exercises.shown_code(CHAPTER.read_text(encoding="utf-8")))
     for name, value in SETTINGS.items():
         script, found = re.subn(f"^{name} = .*", f"{name} = {value}", script, flags=re.MULTILINE)
         assert found == 1, name

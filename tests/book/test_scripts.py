@@ -6,28 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jupytext
 import numpy as np
 import pandas as pd
 import pytest
 
 import ntkbook as nb
+from ntkbook._course.exercises import shown_code
 
 BOOK = Path(__file__).parents[2] / "book"
-HIDDEN = {"book-check", "other-settings", "check", "right-answer", "wrong-answer"}
 pytestmark = pytest.mark.slow
 
 
 def run_as_script(page, folder, *, until=None, **settings):
     """Run a page's visible code in a new process, with other settings; return what it prints."""
-    cells = jupytext.read(BOOK / page, fmt="myst").cells
-    if until:
-        cells = cells[: next(i for i, cell in enumerate(cells) if until in cell.source)]
-    code = "\n\n".join(
-        cell.source
-        for cell in cells
-        if cell.cell_type == "code" and not HIDDEN & set(cell.metadata.get("tags", []))
-    )
+    text = (BOOK / page).read_text(encoding="utf-8")
+    code = "\n\n".join(shown_code(text[: text.index(until)] if until else text))
     for name, value in settings.items():
         code, count = re.subn(rf"^{name} = .*$", f"{name} = {value}", code, flags=re.MULTILINE)
         assert count == 1
