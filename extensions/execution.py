@@ -22,7 +22,7 @@ from myst_nb.core.config import NbParserConfig
 from myst_nb.core.execute.base import NotebookClientBase
 from myst_nb.core.read import create_nb_reader
 from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from nbclient.exceptions import CellExecutionError, CellTimeoutError
 from nbformat import NotebookNode
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
@@ -32,6 +32,7 @@ from sphinx.util import logging
 ROOT = Path(__file__).resolve().parents[1]
 MOST_AT_ONCE = 4  # a chapter may need a gigabyte; further cores go to the chapters' own sweeps
 CORE_LIMITS = ("LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+KERNEL_STARTS = 3  # a kernel dies at once if another process takes one of its ports first
 KERNEL_TAGS = ("skip-execution", "raises-exception")
 EVAL = re.compile(r"\{eval\}`([^`]+)`")
 
@@ -114,12 +115,15 @@ def _execute(
 ) -> tuple[str, float, str]:
     """Run a script and keep it. Return its page, the seconds taken, and the error if any."""
     start = time.perf_counter()
-    client = NotebookClient(notebook, timeout=timeout, record_timing=False)
     environment = os.environ | dict.fromkeys(CORE_LIMITS, str(cores)) | {"TQDM_DISABLE": "1"}
-    try:
-        client.execute(cwd=str(folder), env=environment)
-    except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
-        return page, time.perf_counter() - start, str(error)
+    for starts_left in reversed(range(KERNEL_STARTS)):
+        client = NotebookClient(notebook, timeout=timeout, record_timing=False)
+        try:
+            client.execute(cwd=str(folder), env=environment)
+            break
+        except (CellExecutionError, CellTimeoutError, RuntimeError) as error:
+            if client.code_cells_executed or not starts_left:
+                return page, time.perf_counter() - start, str(error)
     kept.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, kept.with_suffix(".part"))
     kept.with_suffix(".part").replace(kept)  # so an interrupted build leaves no half of a file

@@ -52,6 +52,20 @@ else:
 ```
 """
 
+# A kernel starts in its chapter's folder, so this file stands in for its launcher.
+LOSE_A_PORT = """
+import json, socket, sys
+from pathlib import Path
+from ipykernel.kernelapp import launch_new_instance
+
+with open("starts.txt", "a") as starts:
+    starts.write("x")
+if len(Path("starts.txt").read_text()) <= {times}:
+    ports = json.loads(Path(sys.argv[sys.argv.index("-f") + 1]).read_text())
+    rival = socket.create_server(("127.0.0.1", ports["shell_port"]))
+launch_new_instance()
+"""
+
 
 def chapter(name):
     return CHAPTER.format(name=name)
@@ -87,6 +101,17 @@ def test_a_long_chapter_runs_last_and_alone_on_every_core(small_book):
     assert succeeded, log
     assert re.findall(r"(\S+): executed in", log)[2:] == [long]
     assert prose(book, long).endswith(f"Cores: {joblib.cpu_count()}.")
+
+
+@pytest.mark.parametrize("times", [1, 100])
+def test_a_kernel_that_loses_its_port_starts_again_but_not_for_ever(small_book, times):
+    book = small_book({"front": chapter("front")}, "")
+    (book.folder / "ipykernel_launcher.py").write_text(LOSE_A_PORT.format(times=times))
+    succeeded, log = book.build()
+    if times == 1:
+        assert succeeded and new_runs(book) == ["front"], log
+    else:
+        assert not succeeded and "front: FAILED" in log and "Kernel died" in log, log
 
 
 def test_quoted_values_show_powers_of_ten(small_book):
