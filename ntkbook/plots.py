@@ -75,9 +75,8 @@ class Slider:
             drawn, small = io.BytesIO(), io.BytesIO()
             figure.savefig(drawn, format="tiff")
             figure.set_layout_engine("none")  # the axes must not jump between positions
-            Image.open(drawn).convert("RGB").quantize(_PALETTE, Image.Quantize.FASTOCTREE).save(
-                small, format="png"
-            )
+            frame = Image.open(drawn).convert("RGB").quantize(_PALETTE, Image.Quantize.FASTOCTREE)
+            frame.save(small, format="png", dpi=(figure.dpi, figure.dpi))  # its size in print
             self._frames.append(small.getvalue())
 
     def _repr_png_(self) -> bytes:

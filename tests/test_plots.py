@@ -1,8 +1,11 @@
+import io
+
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import ntkbook as nb
 
@@ -37,6 +40,12 @@ def test_a_sliders_labels_stay_text():
     slider = nb.plots.Slider(lambda ax, y: ax.axhline(y), positions, start=-1, figsize=(1, 1))
     html = slider._repr_html_()
     assert "<b>" not in html and 'alt="2.5"' in html and 'value="1"' in html
+
+
+def test_a_sliders_still_has_the_figures_size_in_print():
+    slider = nb.plots.Slider(lambda ax, y: ax.axhline(y), {"low": 0}, figsize=(3, 2), dpi=150)
+    still = Image.open(io.BytesIO(slider._repr_png_()))
+    assert_allclose(np.divide(still.size, still.info["dpi"]), (3, 2), rtol=1e-3)
 
 
 def test_bad_arguments_are_named(ax):
