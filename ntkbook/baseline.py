@@ -79,9 +79,16 @@ def approximate_mpc(
 
         tool = do_mpc.approximateMPC.ApproxMPC(shell)
         trainer = do_mpc.approximateMPC.Trainer(tool)
-        own = {"dataset_name": "rows", "data_dir": folder, "results_dir": folder}
-        own_and_given = dict(device="cpu", n_epochs=epochs, **own, **settings)
-        _configure([tool.settings, trainer.settings, trainer.scheduler_settings], own_and_given)
+        own = {"device": "cpu", "n_epochs": epochs, "dataset_name": "rows"}
+        own |= {"data_dir": folder, "results_dir": folder}
+        if taken := sorted(own.keys() & settings.keys()):
+            raise ValueError(f"approximate_mpc sets {', '.join(taken)} itself. Leave that out.")
+        _configure([tool.settings, trainer.settings, trainer.scheduler_settings], own | settings)
+        if len(X) * trainer.settings.val < 1:
+            raise ValueError(
+                f"approximateMPC sets aside the share val={trainer.settings.val} of the rows, "
+                f"and of {len(X)} that is none. Give it more rows, or raise val."
+            )
         file = Path(folder, "rows", "data_rows_opt.pkl")
         file.parent.mkdir()
         file.write_bytes(pickle.dumps({"x0": X, "u0": y}))

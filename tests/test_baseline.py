@@ -41,6 +41,8 @@ def test_the_seed_decides_and_nothing_else_is_touched(tmp_path, monkeypatch, cap
     ("options", "message"),
     [
         ({"neurons": 5}, "no setting 'neurons'.*n_neurons"),
+        ({"n_epochs": 5}, "sets n_epochs itself"),
+        ({"val": 0.004}, "of 200 that is none.*more rows"),
         ({"limit": 0}, "limit"),
         ({"y": LAW[1:]}, "rows"),
     ],
