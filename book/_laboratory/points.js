@@ -1,6 +1,7 @@
 // The data points: buttons laid over the large chart, for a mouse, a finger or the keyboard.
 
 import { rounded } from "./address.js";
+import { followDrags } from "./drags.js";
 import { clamp, short } from "./svg.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
@@ -49,12 +50,9 @@ export function editPoints({ plot, add, remove }, limits, onChange) {
     button.onpointerdown = (event) => {
       const { x, y, width, height } = button.getBoundingClientRect();
       grip = [event.clientX - x - width / 2, event.clientY - y - height / 2];
-      button.setPointerCapture(event.pointerId);
       button.focus({ preventScroll: true });
     };
-    button.onpointermove = (event) => {
-      if (button.hasPointerCapture(event.pointerId)) move(index, under(event, grip));
-    };
+    followDrags(button, (event) => move(index, under(event, grip)));
     button.onkeydown = (event) => {
       const step = event.shiftKey ? KEY_STEP / 5 : KEY_STEP;
       const arrow = ARROWS[event.key];

@@ -1,6 +1,7 @@
 // The controls of time: the slider, playing, stepping from event to event, and the error's chart.
 
 import { shareOf, timeAt } from "./clock.js";
+import { followDrags } from "./drags.js";
 import { timeUnder } from "./errors.js";
 import { short } from "./svg.js";
 
@@ -49,8 +50,6 @@ export function controlTime({ slider, play, earlier, later, chart }, onChange) {
   chart.onclick = (event) => {
     if (course) jump(timeUnder(event, chart, course.span));
   };
-  chart.onpointermove = (event) => {
-    if (event.buttons) chart.onclick(event);
-  };
+  followDrags(chart, chart.onclick, { sideways: true });
   return { draw, stop };
 }

@@ -305,20 +305,66 @@ def test_the_mouse_drags_adds_and_removes(page):
     assert points_of(page) == moved
 
 
-def test_a_finger_drags_and_adds_on_a_phone(page):
+def test_the_mouse_moves_time_along_the_errors_chart(page):
+    x, y = map(round, centre(page.locator(".lab-errors")))  # a click has whole pixels
+    page.mouse.click(x, y)
+    middle = settled(page)["picture"]["time"]
+    page.mouse.down()
+    page.mouse.move(x - 40, y, steps=4)
+    earlier = settled(page)["picture"]["time"]
+    page.mouse.up()
+    page.mouse.move(x + 40, y)
+    assert 0 < settled(page)["picture"]["time"] == earlier < middle
+
+
+SLOWLY, FLICK = 0.1, 0.008  # seconds between a finger's positions
+
+
+def swipe(page, path, pace):
+    """The events carry their times, so the finger's speed does not depend on the machine's."""
+    touch = partial(page.context.new_cdp_session(page).send, "Input.dispatchTouchEvent")
+    kinds = ["touchStart", *["touchMove"] * (len(path) - 1), "touchEnd"]
+    places = [*([{"x": x, "y": y}] for x, y in path), []]
+    start = page.evaluate("Date.now() / 1000")
+    for step, (kind, place) in enumerate(zip(kinds, places, strict=True)):
+        touch({"type": kind, "touchPoints": place, "timestamp": start + step * pace})
+        page.wait_for_timeout(1000 * pace)
+
+
+@pytest.fixture
+def phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
     choose(page, "narrow")
-    before, (x, y) = points_of(page), centre(page.get_by_role("button", name="Point 2:"))
-    scrolled = page.evaluate("scrollY")
-    touch = partial(page.context.new_cdp_session(page).send, "Input.dispatchTouchEvent")
-    for kind, up in ("touchStart", 0), ("touchMove", 25), ("touchMove", 50):
-        touch({"type": kind, "touchPoints": [{"x": x, "y": y - up}]})
-    touch({"type": "touchEnd", "touchPoints": []})
-    assert points_of(page)[1][1] > before[1][1] + 0.5 and page.evaluate("scrollY") == scrolled
-    page.touchscreen.tap(x + 60, y + 40)
-    expect(page.locator(".lab-points button")).to_have_count(7)
-    assert_agrees(page, drawn(points_of(page), width=4))
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    return page
+
+
+@pytest.mark.parametrize("pace", [SLOWLY, FLICK])
+def test_a_finger_drags_and_adds_on_a_phone(phone, pace):
+    before, (x, y) = points_of(phone), centre(phone.get_by_role("button", name="Point 2:"))
+    scrolled = phone.evaluate("scrollY")
+    swipe(phone, [(x, y), (x, y - 25), (x, y - 50)], pace)
+    assert points_of(phone)[1][1] > before[1][1] + 0.5 and phone.evaluate("scrollY") == scrolled
+    phone.touchscreen.tap(x + 60, y + 40)
+    expect(phone.locator(".lab-points button")).to_have_count(7)
+    assert_agrees(phone, drawn(points_of(phone), width=4))
+    assert phone.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_tap_counts_just_after_a_flick_through_time(phone):
+    x, y = centre(phone.locator(".lab-errors"))
+    swipe(phone, [(x, y), (x - 25, y + 1), (x - 50, y + 2)], FLICK)
+    expect(phone.locator("[data-shows=time]")).not_to_have_text("∞")
+    phone.get_by_role("button", name="Add a point").tap()
+    expect(phone.locator(".lab-points button")).to_have_count(7)
+
+
+@pytest.mark.parametrize("chart", [".lab-errors", ".lab-fit"])
+def test_a_finger_scrolls_past_a_chart_and_changes_nothing(phone, chart):
+    x, y = centre(phone.locator(chart))
+    before, scrolled = settled(phone), phone.evaluate("scrollY")
+    swipe(phone, [(x, y + 50), (x + 3, y + 50), (x + 4, y + 10), (x + 4, y - 30)], SLOWLY)
+    phone.wait_for_function(f"scrollY > {scrolled}")
+    assert settled(phone) == before
 
 
 def test_the_keyboard_does_everything(page):
