@@ -1,11 +1,14 @@
 """Make each code cell of each chapter a test, by feeding jupytext's notebook to nbval."""
 
 import os
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partialmethod
 from pathlib import Path
 
 import pytest
+from jupyter_client import KernelManager
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 from nbval.plugin import IPyNbCell, IPyNbFile
@@ -24,6 +27,16 @@ with _capture() as _printed:
 _parts = _printed.stdout.splitlines()
 assert _parts and {quantifier}(": {verdict}" in _line for _line in _parts), _printed.stdout
 """
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Give each process's kernels socket files, since two that start at once may pick one port."""
+    if os.name == "posix":
+        folder, patch = tempfile.TemporaryDirectory(), pytest.MonkeyPatch()
+        private = partialmethod(KernelManager.__init__, transport="ipc", ip=f"{folder.name}/kernel")
+        patch.setattr(KernelManager, "__init__", private)
+        config.add_cleanup(folder.cleanup)
+        config.add_cleanup(patch.undo)
 
 
 @pytest.fixture(autouse=True)
